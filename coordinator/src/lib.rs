@@ -1,0 +1,1 @@
+//! Turns a request into jobs, and their results into one commit

@@ -1,0 +1,30 @@
+//! Settings, cursors, windows and strategies, as values.
+//!
+//! [`Settings::load`] reads `reglaze.toml` and checks it once, into a [`Flow`] for each table. Nothing else here does
+//! I/O: [`WindowRule::resolve`] decides a window from the settings, the request and what the table holds.
+
+mod columns;
+mod connection;
+mod cursor;
+mod error;
+mod flow;
+mod period;
+mod schedule;
+mod secret;
+mod settings;
+pub mod source;
+mod strategy;
+mod window;
+
+pub use columns::{Checks, ColumnNames, ColumnType, Columns, OnSchemaChange, Projection, Transform};
+pub use connection::{Address, Place};
+pub use cursor::{Cursor, CursorKind};
+pub use error::{Context, Error, Fault, Result};
+pub use flow::{Destination, Flow, Format};
+pub use period::{Period, Reach};
+pub use schedule::Schedule;
+pub use secret::{Secret, Template, scrub};
+pub use settings::{Kafka, LogFormat, Resources, Settings, Telemetry};
+pub use source::Source;
+pub use strategy::{Feed, Keep, KeyRule, Keyed, OnBadBatch, OnEmpty, OnTie, Strategy, Windowed};
+pub use window::{Asked, Known, Lookback, OnGap, Resolution, Resolved, Window, WindowRule};

@@ -1,0 +1,41 @@
+//! The settings that decide how an ambiguous file is read. Each is detected when it is not set.
+
+use serde::Deserialize;
+
+#[derive(Debug, Clone, Default)]
+pub struct FileOptions {
+    pub format: Option<FileFormat>,
+    /// A label such as `utf-8`, `utf-16le` or `windows-1252`.
+    pub encoding: Option<String>,
+    pub delimiter: Option<char>,
+    pub quote: Option<char>,
+    /// Lines above the header.
+    pub skip_rows: Option<usize>,
+    /// The column names of a file that has no header.
+    pub columns: Option<Vec<String>>,
+    /// The dotted path to the array of rows in a JSON document.
+    pub records: Option<String>,
+    pub text: TextOptions,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FileFormat {
+    Parquet,
+    Csv,
+    Tsv,
+    Json,
+    Jsonl,
+}
+
+/// How values are spelled, in any source of text.
+#[derive(Debug, Clone, Default)]
+pub struct TextOptions {
+    /// A strftime pattern such as `%d/%m/%Y`.
+    pub date_format: Option<String>,
+    pub timestamp_format: Option<String>,
+    /// `.` or `,`.
+    pub decimal_separator: Option<char>,
+    /// Spellings of NULL, beside the empty field.
+    pub null_values: Option<Vec<String>>,
+}

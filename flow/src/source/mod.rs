@@ -1,0 +1,104 @@
+//! The settings of each kind of connection, and of what a flow reads from it.
+
+mod files;
+mod http;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+pub use files::{FileFormat, FileOptions, TextOptions};
+pub use http::{HttpEndpoint, HttpRead, Pagination, Paging};
+
+use crate::{Period, Place, Template};
+
+#[derive(Debug, Clone)]
+pub enum Connection {
+    Postgres(Database),
+    Mysql(Database),
+    Sqlite(SqliteFile),
+    Files(Place),
+    Delta(Place),
+    Parquet(Place),
+    Kafka(Brokers),
+    Http(HttpEndpoint),
+    Command,
+}
+
+#[derive(Debug, Clone)]
+pub enum Source {
+    Postgres {
+        database: Database,
+        relation: Relation,
+        row_security: bool,
+    },
+    Mysql {
+        database: Database,
+        relation: Relation,
+        zero_dates_as_null: bool,
+    },
+    Sqlite {
+        file: SqliteFile,
+        relation: Relation,
+    },
+    Files {
+        place: Place,
+        path: String,
+        options: FileOptions,
+    },
+    Delta {
+        place: Place,
+        table: String,
+    },
+    Kafka {
+        brokers: Brokers,
+        topic: String,
+        schema: Option<AvroSchema>,
+        text: TextOptions,
+    },
+    Http {
+        endpoint: HttpEndpoint,
+        read: HttpRead,
+    },
+    /// Runs in `folder`, that of the settings file.
+    Command {
+        arguments: Vec<String>,
+        folder: PathBuf,
+        text: TextOptions,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub struct Database {
+    pub url: Template,
+    pub password: Option<Template>,
+    pub statement_timeout: Option<Period>,
+    /// Where a relative certificate path in the URL counts from.
+    pub folder: PathBuf,
+}
+
+#[derive(Debug, Clone)]
+pub struct SqliteFile {
+    pub url: Template,
+    pub folder: PathBuf,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Relation {
+    Table(String),
+    /// May use `{start}` and `{end}`.
+    Query(String),
+}
+
+#[derive(Debug, Clone)]
+pub struct Brokers {
+    pub url: Template,
+    pub options: BTreeMap<String, Template>,
+    pub schema_registry: Option<Template>,
+}
+
+/// A topic's `schema`: JSON text if it starts with `{`, and otherwise a file.
+#[derive(Debug, Clone)]
+pub enum AvroSchema {
+    Text(String),
+    File(PathBuf),
+}

@@ -1,0 +1,1 @@
+//! Tests of the reglaze binary against real servers

@@ -1,0 +1,1 @@
+//! Requests, attempts and results, as create-only objects

@@ -1,0 +1,1 @@
+//! What an attempt is to do, and what its jobs report

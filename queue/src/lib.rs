@@ -1,0 +1,85 @@
+//! Kafka and in-process channels, behind one interface.
+//!
+//! A message may come late, twice or never. The ledger makes up for each, so nothing here has to be exact.
+#![allow(unused_variables)]
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use reglaze_flow::{Kafka, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Topic {
+    /// Shared among the coordinators, from the earliest offset.
+    Requests,
+    /// Shared among the workers, from the earliest offset.
+    Jobs,
+    /// Every subscriber gets all that is published once `subscribe` has returned.
+    Results,
+    /// As `Results`.
+    Events,
+    DeadLetter,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Envelope {
+    pub key: Option<Vec<u8>>,
+    pub payload: Vec<u8>,
+    pub headers: Vec<(String, String)>,
+    /// Messages in one lane go to one subscriber, and neighbouring lanes to different ones. In Kafka it is the
+    /// partition, modulo their number.
+    pub lane: Option<u32>,
+}
+
+impl Envelope {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
+    }
+}
+
+#[async_trait]
+pub trait Queue: Send + Sync {
+    /// Returns once the broker has the message.
+    async fn publish(&self, topic: Topic, envelope: Envelope) -> Result<()>;
+
+    async fn subscribe(&self, topic: Topic) -> Result<Box<dyn Subscription>>;
+
+    /// Whether the broker has answered lately.
+    fn is_connected(&self) -> bool;
+}
+
+/// A subscriber keeps its place in the group however long it takes between calls of `next`.
+#[async_trait]
+pub trait Subscription: Send {
+    /// Waits for a message, through any outage of the broker. Cancel-safe.
+    async fn next(&mut self) -> Result<Delivery>;
+
+    /// Commits what was acknowledged and leaves the group, so that others take over at once.
+    async fn close(self: Box<Self>);
+}
+
+pub struct Delivery {
+    pub envelope: Envelope,
+    /// The same each time that this message is delivered, and different for every other message.
+    pub origin: String,
+    pub receipt: Receipt,
+}
+
+/// Until it is acknowledged, the message is delivered again after a restart. Receipts may be acknowledged in any order.
+pub struct Receipt {}
+
+impl Receipt {
+    pub fn acknowledge(self) {
+        todo!()
+    }
+}
+
+/// A queue within this process. What is published to `Requests` or `Jobs` waits for a subscriber, and any free one takes it.
+pub fn in_process() -> Arc<dyn Queue> {
+    todo!()
+}
+
+/// Connects, and creates missing topics.
+pub async fn kafka(settings: &Kafka) -> Result<Arc<dyn Queue>> {
+    todo!()
+}

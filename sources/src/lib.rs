@@ -1,0 +1,34 @@
+//! Reads databases, files, APIs, programs and streams: one module a kind, behind [`Source`].
+
+mod command;
+mod contract;
+mod database;
+mod delta;
+mod files;
+mod http;
+mod kafka;
+mod text;
+
+use std::sync::Arc;
+
+pub use contract::*;
+pub use database::{Discovered, discover};
+use reglaze_flow::{Flow, Source as Kind};
+
+/// Connects to nothing yet.
+pub fn source_of(flow: &Arc<Flow>) -> Box<dyn Source> {
+    match &flow.source {
+        Kind::Postgres { database, relation, row_security } => {
+            database::postgres(flow, database, relation, *row_security)
+        }
+        Kind::Mysql { database, relation, zero_dates_as_null } => {
+            database::mysql(flow, database, relation, *zero_dates_as_null)
+        }
+        Kind::Sqlite { file, relation } => database::sqlite(flow, file, relation),
+        Kind::Files { place, path, options } => files::source(flow, place, path, options),
+        Kind::Delta { place, table } => delta::source(flow, place, table),
+        Kind::Kafka { brokers, topic, schema, text } => kafka::source(flow, brokers, topic, schema.as_ref(), text),
+        Kind::Http { endpoint, read } => http::source(flow, endpoint, read),
+        Kind::Command { arguments, folder, text } => command::source(flow, arguments, folder, text),
+    }
+}

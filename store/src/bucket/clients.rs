@@ -1,0 +1,136 @@
+//! Builds a client from a URL, the connection's `options` and the environment. Options win over the environment.
+
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as S3Key};
+use object_store::azure::{AzureConfigKey as AzureKey, MicrosoftAzureBuilder};
+use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey as GoogleKey};
+use object_store::{BackoffConfig, ClientConfigKey, ObjectStore, RetryConfig};
+use reglaze_flow::{Context, Error, Fault, Result};
+use url::Url;
+
+use super::Options;
+use super::aws_chain::{self, Chain};
+
+/// With the 30 s that one request may take, a dead store gives an error in about half a minute. Longer outages are
+/// for the engine's own retries.
+const RETRY: RetryConfig = RetryConfig {
+    backoff: BackoffConfig { init_backoff: Duration::from_millis(100), max_backoff: Duration::from_secs(3), base: 3.0 },
+    max_retries: 10,
+    retry_timeout: Duration::from_secs(12),
+};
+
+pub(super) async fn build(url: &Url, options: &Options) -> Result<Arc<dyn ObjectStore>> {
+    let built = match url.scheme() {
+        "s3" | "s3a" => s3(url, parse(options, "S3")?).await,
+        "az" | "azure" | "abfs" | "abfss" => azure(url, parse(options, "Azure")?),
+        "gs" => google(url, parse(options, "GCS")?),
+        other => {
+            return Err(Error::settings(format!(
+                "{other}:// is not a kind of store; use a folder, s3://, az://, abfss:// or gs://"
+            )));
+        }
+    };
+    built.or_fault(Fault::Settings, format_args!("cannot open {url}"))
+}
+
+type Built = object_store::Result<Arc<dyn ObjectStore>>;
+
+async fn s3(url: &Url, options: Vec<(S3Key, String)>) -> Built {
+    const KEYS: [S3Key; 3] = [S3Key::AccessKeyId, S3Key::SecretAccessKey, S3Key::Token];
+    const ROLES: [S3Key; 4] = [
+        S3Key::WebIdentityTokenFile,
+        S3Key::ContainerCredentialsRelativeUri,
+        S3Key::ContainerCredentialsFullUri,
+        S3Key::MetadataEndpoint,
+    ];
+    let has_role = options.iter().any(|(key, _)| ROLES.contains(key));
+    let credentials = [&KEYS[..], &ROLES].concat();
+    let endpoints = [S3Key::Endpoint, S3Key::S3Endpoint];
+    let regions = [S3Key::Region, S3Key::DefaultRegion];
+    let settings = merge(environment("AWS_"), options, &[&credentials, &endpoints, &regions]);
+
+    let mut builder = AmazonS3Builder::new().with_url(url.as_str()).with_retry(RETRY);
+    if has_plain_endpoint(&settings, &endpoints) {
+        builder = builder.with_config(S3Key::Client(ClientConfigKey::AllowHttp), "true");
+    }
+    builder = settings.into_iter().fold(builder, |builder, (key, value)| builder.with_config(key, value));
+    if builder.get_config_value(&S3Key::Region).is_none()
+        && let Some(region) = aws_chain::profile_region().await
+    {
+        builder = builder.with_region(region);
+    }
+    if !has_role && KEYS[..2].iter().all(|key| builder.get_config_value(key).is_none()) {
+        let region = builder.get_config_value(&S3Key::Region);
+        builder = builder.with_credentials(Arc::new(Chain::new(region)));
+    }
+    Ok(Arc::new(builder.build()?))
+}
+
+fn azure(url: &Url, options: Vec<(AzureKey, String)>) -> Built {
+    let credentials =
+        [AzureKey::AccessKey, AzureKey::SasKey, AzureKey::Token, AzureKey::ClientSecret, AzureKey::FederatedTokenFile];
+    let mut from_environment = environment("AZURE_");
+    from_environment.extend(std::env::var("IDENTITY_ENDPOINT").map(|endpoint| (AzureKey::MsiEndpoint, endpoint)));
+    let settings = merge(from_environment, options, &[&credentials]);
+
+    let mut builder = MicrosoftAzureBuilder::new().with_url(url.as_str()).with_retry(RETRY);
+    if has_plain_endpoint(&settings, &[AzureKey::Endpoint]) {
+        builder = builder.with_allow_http(true);
+    }
+    Ok(Arc::new(settings.into_iter().fold(builder, |builder, (key, value)| builder.with_config(key, value)).build()?))
+}
+
+fn google(url: &Url, options: Vec<(GoogleKey, String)>) -> Built {
+    let credentials = [GoogleKey::ServiceAccount, GoogleKey::ServiceAccountKey, GoogleKey::ApplicationCredentials];
+    let settings = merge(environment("GOOGLE_"), options, &[&credentials]);
+
+    let mut builder = GoogleCloudStorageBuilder::new().with_url(url.as_str()).with_retry(RETRY);
+    if has_plain_endpoint(&settings, &[GoogleKey::BaseUrl]) {
+        builder = builder.with_config(GoogleKey::Client(ClientConfigKey::AllowHttp), "true");
+    }
+    Ok(Arc::new(settings.into_iter().fold(builder, |builder, (key, value)| builder.with_config(key, value)).build()?))
+}
+
+fn parse<K: FromStr>(options: &Options, store: &str) -> Result<Vec<(K, String)>> {
+    let known = |(name, value): (&String, &String)| match name.to_ascii_lowercase().parse() {
+        Ok(key) => Ok((key, value.clone())),
+        Err(_) => Err(Error::settings(format!("`{name}` is not an option of {store}; docs/storage.md lists them"))),
+    };
+    options.iter().map(known).collect()
+}
+
+fn environment<K: FromStr>(prefix: &str) -> Vec<(K, String)> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .filter(|(name, value)| name.starts_with(prefix) && !value.is_empty())
+        .filter_map(|(name, value)| Some((name.to_ascii_lowercase().parse().ok()?, value)))
+        .collect()
+}
+
+/// An option hides the environment's whole group, so that a key from one is not sent with a token from the other.
+fn merge<K: PartialEq>(mut settings: Vec<(K, String)>, options: Vec<(K, String)>, groups: &[&[K]]) -> Vec<(K, String)> {
+    for group in groups.iter().filter(|group| options.iter().any(|(key, _)| group.contains(key))) {
+        settings.retain(|(key, _)| !group.contains(key));
+    }
+    settings.extend(options);
+    settings
+}
+
+fn has_plain_endpoint<K: PartialEq>(settings: &[(K, String)], endpoints: &[K]) -> bool {
+    settings.iter().any(|(key, value)| endpoints.contains(key) && value.starts_with("http://"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_in_options_hide_a_token_in_the_environment() {
+        let pairs = |keys: &[&'static str]| keys.iter().map(|key| (*key, String::new())).collect::<Vec<_>>();
+        let merged = merge(pairs(&["key", "token", "region"]), pairs(&["key"]), &[&["key", "token"], &["region"]]);
+        assert_eq!(merged, pairs(&["region", "key"]));
+    }
+}

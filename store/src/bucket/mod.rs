@@ -1,0 +1,47 @@
+//! Clients for S3, Azure and GCS, one for each bucket and set of options.
+
+mod aws_chain;
+mod clients;
+mod resume;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+use object_store::ObjectStore;
+use reglaze_flow::Result;
+use tokio::runtime;
+use tokio::sync::OnceCell;
+use url::{Position, Url};
+
+pub(crate) use aws_chain::NoCredentials;
+#[cfg(test)]
+pub(crate) use resume::Resuming;
+
+type Options = BTreeMap<String, String>;
+
+/// A connection dies with the runtime that opened it, so runtimes share no client.
+type Key = (runtime::Id, String, Options);
+
+static SHARED: LazyLock<Mutex<HashMap<Key, Arc<Bucket>>>> = LazyLock::new(Mutex::default);
+
+pub(crate) struct Bucket {
+    pub objects: Arc<dyn ObjectStore>,
+    /// Set once the bucket has been seen to refuse a second create.
+    pub probed: OnceCell<()>,
+}
+
+impl Bucket {
+    pub fn over(objects: Arc<dyn ObjectStore>) -> Arc<Self> {
+        Arc::new(Self { objects, probed: OnceCell::new() })
+    }
+
+    pub async fn shared(url: &Url, options: Options) -> Result<Arc<Self>> {
+        let shared = || SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = (runtime::Handle::current().id(), url[..Position::BeforePath].to_owned(), options);
+        if let Some(bucket) = shared().get(&key) {
+            return Ok(bucket.clone());
+        }
+        let client = clients::build(url, &key.2).await?;
+        Ok(shared().entry(key).or_insert(Self::over(Arc::new(resume::Resuming(client)))).clone())
+    }
+}

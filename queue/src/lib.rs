@@ -1,12 +1,15 @@
 //! Kafka and in-process channels, behind one interface.
 //!
 //! A message may come late, twice or never. The ledger makes up for each, so nothing here has to be exact.
-#![allow(unused_variables)]
 
-use std::sync::Arc;
+mod channels;
+mod kafka;
 
 use async_trait::async_trait;
-use reglaze_flow::{Kafka, Result};
+use reglaze_flow::Result;
+
+pub use channels::in_process;
+pub use kafka::kafka;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Topic {
@@ -18,6 +21,7 @@ pub enum Topic {
     Results,
     /// As `Results`.
     Events,
+    /// A subscriber gets all that the topic holds. Kafka keeps only the start of a very long message.
     DeadLetter,
 }
 
@@ -66,20 +70,19 @@ pub struct Delivery {
 }
 
 /// Until it is acknowledged, the message is delivered again after a restart. Receipts may be acknowledged in any order.
-pub struct Receipt {}
+pub struct Receipt(Box<dyn FnOnce() + Send + Sync>);
 
 impl Receipt {
+    pub fn new(on_acknowledge: impl FnOnce() + Send + Sync + 'static) -> Self {
+        Self(Box::new(on_acknowledge))
+    }
+
     pub fn acknowledge(self) {
-        todo!()
+        (self.0)();
     }
 }
 
-/// A queue within this process. What is published to `Requests` or `Jobs` waits for a subscriber, and any free one takes it.
-pub fn in_process() -> Arc<dyn Queue> {
-    todo!()
-}
-
-/// Connects, and creates missing topics.
-pub async fn kafka(settings: &Kafka) -> Result<Arc<dyn Queue>> {
-    todo!()
+/// No invariant here spans a call that can panic, so a poisoned lock is still good.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::ColumnType;
 
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Columns {
@@ -10,25 +13,6 @@ pub struct Columns {
     pub types: BTreeMap<String, ColumnType>,
     pub transform: Transform,
     pub on_schema_change: OnSchemaChange,
-}
-
-/// A Delta type, as `types` spells it.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum ColumnType {
-    String,
-    Boolean,
-    Byte,
-    Short,
-    Integer,
-    Long,
-    Float,
-    Double,
-    Decimal { precision: u8, scale: u8 },
-    Date,
-    Timestamp,
-    TimestampNtz,
-    Binary,
-    Array(Box<ColumnType>),
 }
 
 /// Applied in the order of the fields.
@@ -50,7 +34,7 @@ pub enum Projection {
     Drop(Vec<String>),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ColumnNames {
     #[default]
@@ -59,7 +43,7 @@ pub enum ColumnNames {
     Snake,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnSchemaChange {
     #[default]
@@ -79,7 +63,39 @@ pub struct Checks {
 
 impl Transform {
     /// The name that a source column has after `rename` and `column_names`.
-    pub fn final_name(&self, _source_name: &str) -> String {
-        todo!()
+    pub fn final_name(&self, source_name: &str) -> String {
+        let renamed = self.rename.iter().find(|(from, _)| from == source_name);
+        self.column_names.apply(renamed.map_or(source_name, |(_, to)| to))
     }
+}
+
+impl ColumnNames {
+    pub fn apply(self, name: &str) -> String {
+        if self == Self::Keep {
+            return name.to_owned();
+        }
+        let letters: Vec<char> = name.chars().collect();
+        let mut result = String::with_capacity(name.len());
+        for (at, letter) in letters.iter().enumerate() {
+            if self == Self::Snake && starts_word(&letters, at) {
+                result.push('_');
+            }
+            if letter.is_alphanumeric() {
+                result.extend(letter.to_lowercase());
+            } else {
+                result.push('_');
+            }
+        }
+        result
+    }
+}
+
+/// True at the `I` of `orderId` and at the `S` of `HTTPStatus`.
+fn starts_word(letters: &[char], at: usize) -> bool {
+    if at == 0 || !letters[at].is_uppercase() {
+        return false;
+    }
+    let before = letters[at - 1];
+    let lower_follows = letters.get(at + 1).is_some_and(|next| next.is_lowercase());
+    before.is_lowercase() || before.is_numeric() || (before.is_uppercase() && lower_follows)
 }

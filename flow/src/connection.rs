@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use crate::{Result, Secret, Template};
+use url::Url;
+
+use crate::{Context, Error, Fault, Result, Secret, Template};
 
 /// A folder or an object-store URL, as the settings give it.
 #[derive(Debug, Clone)]
@@ -20,13 +22,31 @@ pub enum Address {
     /// An absolute path.
     Folder(PathBuf),
     Store {
-        url: url::Url,
+        url: Url,
         options: BTreeMap<String, Secret>,
     },
 }
 
 impl Place {
     pub fn resolve(&self) -> Result<Address> {
-        Ok(Address::Folder(self.folder.join(self.url.resolve()?.expose())))
+        let filled = self.url.resolve()?;
+        let text = filled.expose().trim();
+        if text.is_empty() {
+            return Err(Error::settings(format_args!("the url {:?} is empty", self.url.masked())));
+        }
+        if !text.contains("://") {
+            let folder = std::path::absolute(self.folder.join(text));
+            return folder
+                .map(Address::Folder)
+                .or_fault(Fault::Settings, format_args!("cannot find the folder {text}"));
+        }
+        let url = Url::parse(text).or_fault(Fault::Settings, format_args!("{text} is not a URL"))?;
+        if url.scheme() == "file" {
+            let refuse =
+                |()| Error::settings(format_args!("{text} is not a local folder; write file:///path or a path"));
+            return url.to_file_path().map(Address::Folder).map_err(refuse);
+        }
+        let options = self.options.iter().map(|(name, value)| Ok((name.clone(), value.resolve_option(name)?)));
+        Ok(Address::Store { url, options: options.collect::<Result<_>>()? })
     }
 }

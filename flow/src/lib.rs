@@ -1,8 +1,10 @@
 //! Settings, cursors, windows and strategies, as values.
 //!
-//! [`Settings::load`] reads `reglaze.toml` and checks it once, into a [`Flow`] for each table. Nothing else here does
-//! I/O: [`WindowRule::resolve`] decides a window from the settings, the request and what the table holds.
+//! [`Settings::load`] reads `reglaze.toml` and checks it once, into a [`Flow`] for each table. Only that and a
+//! [`Template`] do I/O: [`WindowRule::resolve`] decides a window from the settings, the request and what the table holds.
 
+mod calendar;
+mod column_type;
 mod columns;
 mod connection;
 mod cursor;
@@ -13,18 +15,23 @@ mod schedule;
 mod secret;
 mod settings;
 pub mod source;
+mod spelling;
 mod strategy;
+mod template;
 mod window;
 
-pub use columns::{Checks, ColumnNames, ColumnType, Columns, OnSchemaChange, Projection, Transform};
+pub use column_type::ColumnType;
+pub use columns::{Checks, ColumnNames, Columns, OnSchemaChange, Projection, Transform};
 pub use connection::{Address, Place};
 pub use cursor::{Cursor, CursorKind};
 pub use error::{Context, Error, Fault, Result};
 pub use flow::{Destination, Flow, Format};
 pub use period::{Period, Reach};
 pub use schedule::Schedule;
-pub use secret::{Secret, Template, scrub};
-pub use settings::{Kafka, LogFormat, Resources, Settings, Telemetry};
+pub use secret::{Secret, is_secret_name, scrub};
+pub use settings::{Kafka, LogFormat, Resources, Settings, Telemetry, read_text};
 pub use source::Source;
+pub use spelling::nearest;
 pub use strategy::{Feed, Keep, KeyRule, Keyed, OnBadBatch, OnEmpty, OnTie, Strategy, Windowed};
+pub use template::Template;
 pub use window::{Asked, Known, Lookback, OnGap, Resolution, Resolved, Window, WindowRule};

@@ -1,6 +1,7 @@
 //! The settings that decide how an ambiguous file is read. Each is detected when it is not set.
 
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default)]
 pub struct FileOptions {
@@ -18,7 +19,7 @@ pub struct FileOptions {
     pub text: TextOptions,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FileFormat {
     Parquet,

@@ -102,3 +102,41 @@ pub enum AvroSchema {
     Text(String),
     File(PathBuf),
 }
+
+impl Connection {
+    /// The connection's `kind`.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Postgres(_) => "postgres",
+            Self::Mysql(_) => "mysql",
+            Self::Sqlite(_) => "sqlite",
+            Self::Files(_) => "files",
+            Self::Delta(_) => "delta",
+            Self::Parquet(_) => "parquet",
+            Self::Kafka(_) => "kafka",
+            Self::Http(_) => "http",
+            Self::Command => "command",
+        }
+    }
+}
+
+impl Source {
+    /// The `kind` of the connection that it reads.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Postgres { .. } => "postgres",
+            Self::Mysql { .. } => "mysql",
+            Self::Sqlite { .. } => "sqlite",
+            Self::Files { .. } => "files",
+            Self::Delta { .. } => "delta",
+            Self::Kafka { .. } => "kafka",
+            Self::Http { .. } => "http",
+            Self::Command { .. } => "command",
+        }
+    }
+
+    /// Whether its rows come as batches that can each be taken once.
+    pub fn is_stream(&self) -> bool {
+        matches!(self, Self::Files { .. } | Self::Delta { .. } | Self::Kafka { .. })
+    }
+}

@@ -1,10 +1,17 @@
 //! Decides which range of the cursor a run replaces.
 
+mod resolve;
+mod shift;
+mod split;
+
+use std::fmt;
+
 use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cursor, CursorKind, Period, Reach, Result};
+use crate::{Cursor, CursorKind, Period, Reach};
 
 /// `[start, end)` on the cursor. `None` is an open bound.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,11 +28,12 @@ impl Window {
     pub fn contains(&self, value: &Cursor) -> bool {
         self.start.as_ref().is_none_or(|start| start <= value) && self.end.as_ref().is_none_or(|end| value < end)
     }
+}
 
-    /// Cuts a backfill at calendar boundaries in `zone`, or at multiples of a count. `size` is `--batch-size` as typed.
-    /// Both bounds must be set. Only the first window keeps `nulls`.
-    pub fn split(&self, _size: &str, _zone: Tz) -> Result<Vec<Window>> {
-        todo!()
+impl fmt::Display for Window {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let bound = |bound: &Option<Cursor>| bound.as_ref().map_or_else(|| "open".to_owned(), Cursor::to_string);
+        write!(f, "[{}, {})", bound(&self.start), bound(&self.end))
     }
 }
 
@@ -49,7 +57,7 @@ pub enum Lookback {
     ClosingDay(u8, OnGap),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnGap {
     #[default]
@@ -98,19 +106,27 @@ pub struct Resolved {
 }
 
 impl WindowRule {
-    /// `flow` is the flow's name, for the command that a warning about a gap prints.
-    pub fn resolve(&self, _flow: &str, _asked: &Asked, _known: &Known) -> Result<Resolution> {
-        todo!()
-    }
-
     /// Whether the start counts from the table's greatest cursor.
-    pub fn counts_from_table(&self, _asked: &Asked) -> bool {
-        todo!()
+    pub fn counts_from_table(&self, asked: &Asked) -> bool {
+        asked.start.is_none() && !asked.reload && matches!(self.lookback, Lookback::FromGreatest(_))
     }
 
     /// The likeliest kind of the cursor, judging by the bounds and settings alone. For a source that must be given
     /// its window before it shows its columns.
-    pub fn guess_kind(&self, _asked: &Asked) -> CursorKind {
-        todo!()
+    pub fn guess_kind(&self, asked: &Asked) -> CursorKind {
+        let written = [&asked.start, &asked.end, &self.cursor_start];
+        let kinds = written.into_iter().flatten().map(|text| CursorKind::of_text(text));
+        let agreed = kinds.reduce(|one, other| match (one, other) {
+            _ if one == other => one,
+            _ if one.is_time() && other.is_time() => CursorKind::Timestamp,
+            _ => CursorKind::Text,
+        });
+        let lookback = match self.lookback {
+            Lookback::FromGreatest(Some(Reach::Count(1..))) => return agreed.unwrap_or(CursorKind::Integer),
+            Lookback::FromGreatest(Some(Reach::Period(period))) | Lookback::FromNow(period, _) => Some(period),
+            _ => None,
+        };
+        let below_a_day = [lookback, self.lookahead].into_iter().flatten().any(|period| period.micros > 0);
+        agreed.unwrap_or(if below_a_day { CursorKind::Timestamp } else { CursorKind::Date })
     }
 }

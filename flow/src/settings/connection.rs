@@ -1,0 +1,119 @@
+//! `[connections.NAME]`.
+
+use std::num::NonZeroUsize;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::document::Site;
+use super::entries::{FlowEntry, Options, spelled, still_set};
+use super::values::{Parsed, Unfilled};
+use crate::source::{Brokers, Connection, Database, HttpEndpoint, SqliteFile};
+use crate::{Period, Place, Result};
+
+const DEFAULT_MAX_CONNECTIONS: usize = 8;
+/// Settings that can only be about one flow.
+const NEVER_DEFAULTS: [&str; 3] = ["source", "destination", "description"];
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ConnectionEntry {
+    /// What is at the other end.
+    #[serde(skip_serializing)]
+    kind: Kind,
+    /// A URL, folder, file or list of brokers. May use ${NAME}, ${NAME:-default} and ${file:PATH}.
+    url: Option<Parsed<Unfilled>>,
+    /// For postgres and mysql, in place of a password in the URL.
+    password: Option<Parsed<Unfilled>>,
+    /// For postgres and mysql: the longest that one statement may take.
+    statement_timeout: Option<Parsed<Period>>,
+    /// object_store settings for files, delta and parquet; librdkafka settings for kafka.
+    options: Option<Options>,
+    /// For kafka: the URL of a schema registry.
+    schema_registry: Option<Parsed<Unfilled>>,
+    /// For http: headers sent with each request.
+    headers: Option<Options>,
+    /// For http: the longest that one page may take.
+    timeout: Option<Parsed<Period>>,
+    /// The most connections open at once, over all workers and flows. Default 8.
+    max_connections: Option<NonZeroUsize>,
+    /// Settings for the flows that read this connection and can use them. A flow's own win.
+    defaults: Option<FlowEntry>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(rename = "ConnectionKind")]
+enum Kind {
+    Postgres,
+    Mysql,
+    Sqlite,
+    Files,
+    Delta,
+    Parquet,
+    Kafka,
+    Http,
+    Command,
+}
+
+/// A connection, and what its flows take from it.
+pub struct Declared {
+    pub connection: Connection,
+    pub max_connections: usize,
+    pub defaults: FlowEntry,
+    /// As written, without a password.
+    pub url: String,
+}
+
+impl ConnectionEntry {
+    pub fn check(mut self, site: &Site<'_>) -> Result<Declared> {
+        let user = format!("a {} connection", spelled(self.kind));
+        let url = self.url.as_ref().map(|url| url.0.to_string()).unwrap_or_default();
+        let connection = self.take_connection(site, &user)?;
+        let max_connections = self.max_connections.take().map_or(DEFAULT_MAX_CONNECTIONS, NonZeroUsize::get);
+        let defaults = self.defaults.take().unwrap_or_default();
+        if let Some(key) = still_set(&defaults).keys().find(|key| NEVER_DEFAULTS.contains(&key.as_str())) {
+            return Err(site.at("defaults").refuse(key, format_args!("`{key}` has no default; set it in each flow")));
+        }
+        site.all_taken(&self, user)?;
+        Ok(Declared { connection, max_connections, defaults, url })
+    }
+
+    fn take_connection(&mut self, site: &Site<'_>, user: &str) -> Result<Connection> {
+        let folder = || site.document.folder.clone();
+        let url = |entry: &mut Self| {
+            site.need(entry.url.take().filter(|url| !url.0.0.trim().is_empty()), "url", user)
+                .map(|url| site.template(url))
+        };
+        let place = |entry: &mut Self| -> Result<_> {
+            Ok(Place { url: url(entry)?, options: site.templates(entry.options.take()), folder: folder() })
+        };
+        let database = |entry: &mut Self| -> Result<_> {
+            Ok(Database {
+                url: url(entry)?,
+                password: entry.password.take().map(|text| site.template(text)),
+                statement_timeout: entry.statement_timeout.take().map(|period| period.0),
+                folder: folder(),
+            })
+        };
+        Ok(match self.kind {
+            Kind::Postgres => Connection::Postgres(database(self)?),
+            Kind::Mysql => Connection::Mysql(database(self)?),
+            Kind::Sqlite => Connection::Sqlite(SqliteFile { url: url(self)?, folder: folder() }),
+            Kind::Files => Connection::Files(place(self)?),
+            Kind::Delta => Connection::Delta(place(self)?),
+            Kind::Parquet => Connection::Parquet(place(self)?),
+            Kind::Kafka => Connection::Kafka(Brokers {
+                url: url(self)?,
+                options: site.templates(self.options.take()),
+                schema_registry: self.schema_registry.take().map(|text| site.template(text)),
+            }),
+            Kind::Http => Connection::Http(HttpEndpoint {
+                url: url(self)?,
+                headers: site.templates(self.headers.take()),
+                timeout: self.timeout.take().map(|period| period.0),
+            }),
+            Kind::Command => Connection::Command,
+        })
+    }
+}

@@ -1,0 +1,282 @@
+//! The file as it is written. The comments on the fields are the descriptions in the JSON Schema.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::connection::ConnectionEntry;
+use super::source::SourceEntry;
+use super::values::{Bytes, Names, Parsed, Unfilled, Zone};
+use crate::{
+    ColumnNames, ColumnType, Keep, LogFormat, OnBadBatch, OnEmpty, OnGap, OnSchemaChange, OnTie, Period, Reach,
+};
+
+pub type Options = BTreeMap<String, Parsed<Unfilled>>;
+
+/// The settings of reglaze.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "reglaze.toml")]
+pub struct FileEntry {
+    /// The ledger of runs: a folder or an object-store URL. Default ".reglaze".
+    pub state_url: Option<Parsed<Unfilled>>,
+    /// object_store settings for the ledger.
+    pub state_options: Option<Options>,
+    /// How long the ledger remembers a request that has ended. Default "30d".
+    pub state_retain: Option<Parsed<Period>>,
+    /// Globs of files with more connections and flows.
+    pub include: Option<Vec<String>>,
+    /// The brokers that `coordinator`, `worker` and `submit` use.
+    pub kafka: Option<KafkaEntry>,
+    /// Traces, metrics and logs.
+    pub telemetry: Option<TelemetryEntry>,
+    /// Memory and disk for one process.
+    pub resources: Option<ResourcesEntry>,
+    /// Sources and destinations, by name.
+    #[schemars(with = "Option<BTreeMap<String, ConnectionEntry>>")]
+    pub connections: Option<IndexMap<String, ConnectionEntry>>,
+    /// One flow for each table, by name.
+    #[schemars(with = "Option<BTreeMap<String, FlowEntry>>")]
+    pub flows: Option<IndexMap<String, FlowEntry>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KafkaEntry {
+    /// "host:port", separated by commas.
+    pub brokers: Parsed<Unfilled>,
+    /// Starts the name of each topic and consumer group. Default "reglaze".
+    pub topic_prefix: Option<String>,
+    /// librdkafka settings, such as those for SASL and TLS.
+    pub options: Option<Options>,
+    /// Partitions of the jobs topic when it is created, and so the most workers that get jobs. Default 48.
+    pub job_partitions: Option<NonZeroU32>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TelemetryEntry {
+    /// Where traces are sent, by OTLP over HTTP.
+    pub otlp_endpoint: Option<Parsed<Unfilled>>,
+    /// The IP address and port that serve /metrics, /healthz and /readyz.
+    pub listen: Option<SocketAddr>,
+    /// How log lines are written. Default "text".
+    pub log_format: Option<LogFormat>,
+    /// A link to a trace, with {trace_id} in it.
+    pub trace_url: Option<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ResourcesEntry {
+    /// The rows that one process holds, over all of its jobs. Default "256MiB".
+    pub memory: Option<Parsed<Bytes>>,
+    /// Where rows beyond `memory` go. Default: the system's temporary folder.
+    pub spill_dir: Option<String>,
+    /// The rows, by their size in memory, that one data file aims to hold. Default "32MiB".
+    pub file_size: Option<Parsed<Bytes>>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FlowEntry {
+    /// Becomes the table's description.
+    pub description: Option<String>,
+    /// What is read.
+    pub source: Option<SourceEntry>,
+    /// The table that is written.
+    pub destination: Option<DestinationEntry>,
+    /// How the rows read change the table.
+    pub write_strategy: Option<WriteStrategy>,
+    /// The column, or columns of one type, that the window is on.
+    pub cursor_column: Option<Names>,
+    /// No computed window starts before this value.
+    pub cursor_start: Option<Parsed<String>>,
+    /// How far back the window starts: a duration such as "7d", or a count for an integer cursor.
+    pub lookback: Option<Parsed<Reach>>,
+    /// What `lookback` counts from. Default "greatest", the table's greatest cursor.
+    pub lookback_from: Option<LookbackFrom>,
+    /// Ends the window at now plus this duration.
+    pub lookahead: Option<Parsed<Period>>,
+    /// In place of `lookback`: the day of the month up to which last month is still replaced.
+    #[schemars(range(min = 1, max = 31))]
+    pub closing_day: Option<u8>,
+    /// What to do when runs were missed and a window counted from now leaves a gap. Default "warn".
+    pub on_gap: Option<OnGap>,
+    /// Whether rows with a NULL cursor are in every window. Default "exclude".
+    pub null_cursors: Option<NullCursors>,
+    /// The IANA zone of days, schedules and timestamps without a zone. Default "UTC".
+    pub time_zone: Option<Parsed<Zone>>,
+    /// Whether a read of no rows deletes the window.
+    pub on_empty: Option<OnEmpty>,
+    /// Also deletes rows outside the window whose key was read inside it.
+    pub unique_key: Option<Names>,
+    /// Fails a run that would lose more than this share of the rows that it replaces.
+    #[schemars(range(min = 0, max = 1))]
+    pub max_row_drop: Option<f64>,
+    /// The SQL predicate for the rows that `replace_where` replaces.
+    pub replace_where: Option<String>,
+    /// The key columns whose groups of rows `replace_using` replaces.
+    pub replace_using: Option<Names>,
+    /// The one column that orders the batches for a key.
+    pub sequence_by: Option<String>,
+    /// What a batch does when its sequence equals the table's. Default "replace", or "append" for Kafka.
+    pub on_tie: Option<OnTie>,
+    /// Which of a batch's rows for a key are written. Default "all".
+    pub keep: Option<Keep>,
+    /// The key columns of `merge` and `merge_overwrite`.
+    pub merge_keys: Option<Names>,
+    /// Makes `merge_overwrite` replace the window instead of keys.
+    pub replace_by_watermark: Option<bool>,
+    /// What to do with a batch of a stream that cannot be taken. Default "fail".
+    pub on_bad_batch: Option<OnBadBatch>,
+    /// How to read these source columns, such as "string" or "decimal(38,10)".
+    pub types: Option<BTreeMap<String, Parsed<ColumnType>>>,
+    /// Changes the rows between the source and the table.
+    pub transform: Option<TransformEntry>,
+    /// What to do with a source column that the table lacks. Default "add_columns".
+    pub on_schema_change: Option<OnSchemaChange>,
+    /// Conditions on the rows read, which fail the run before its commit.
+    pub checks: Option<ChecksEntry>,
+    /// How many slices a read is cut into. Default: decided by its size.
+    pub slices: Option<NonZeroUsize>,
+    /// Lets a request over Kafka ask for a reload.
+    pub allow_reload: Option<bool>,
+    /// A label that --stage chooses flows by.
+    pub stage: Option<String>,
+    /// When false, the flow runs only when it is named exactly.
+    pub enabled: Option<bool>,
+    /// Flows that must succeed first, when they run together with this one.
+    pub depends_on: Option<Vec<String>>,
+    /// A cron schedule in `time_zone`, run by the coordinator.
+    pub schedule: Option<String>,
+    /// Fails a run that takes longer than this duration.
+    pub timeout: Option<Parsed<Period>>,
+    /// How often a fault that may pass is tried again. Default 3.
+    pub retries: Option<u32>,
+    /// How long `maintain` keeps replaced files. Default "7d".
+    pub retain: Option<Parsed<Period>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum WriteStrategy {
+    DeleteInsert,
+    ReplaceUsing,
+    ReplaceWhere,
+    MergeOverwrite,
+    Merge,
+    Append,
+    Overwrite,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum LookbackFrom {
+    Greatest,
+    Now,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum NullCursors {
+    Exclude,
+    Include,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DestinationEntry {
+    /// A connection of kind "delta" or "parquet".
+    pub connection: String,
+    /// The table's folder, below the connection's url.
+    pub table: String,
+    /// Partition columns, when the table is created.
+    pub partition_by: Option<Vec<String>>,
+    /// Delta table properties, when the table is created.
+    pub table_properties: Option<BTreeMap<String, Parsed<String>>>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TransformEntry {
+    /// New columns and their SQL expressions, computed in the order written.
+    #[schemars(with = "Option<BTreeMap<String, String>>")]
+    pub add: Option<IndexMap<String, String>>,
+    /// Keeps the rows for which this SQL predicate is true.
+    pub filter: Option<String>,
+    /// Keeps only these columns.
+    pub select: Option<Names>,
+    /// Keeps all but these columns.
+    pub drop: Option<Vec<String>>,
+    /// Old names and their new ones.
+    #[schemars(with = "Option<BTreeMap<String, String>>")]
+    pub rename: Option<IndexMap<String, String>>,
+    /// How every name is then spelled. Default "keep".
+    pub column_names: Option<ColumnNames>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ChecksEntry {
+    /// No two rows read have the same values in these columns together.
+    pub unique: Option<Names>,
+    /// No row read has NULL in any of these columns.
+    pub not_null: Option<Names>,
+    /// At least this many rows are read.
+    pub min_rows: Option<u64>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PaginationEntry {
+    /// How the API says where the next page is.
+    #[serde(skip_serializing)]
+    pub kind: PagingKind,
+    /// The query parameter that carries the offset, page number or token.
+    pub param: Option<String>,
+    /// The dotted path to the token or link in the body. Default: the Link header.
+    pub next: Option<String>,
+    /// The number of the first page. Default 1.
+    pub first_page: Option<u64>,
+    /// The rows in a full page.
+    pub page_size: Option<NonZeroU64>,
+    /// The query parameter that carries `page_size`.
+    pub size_param: Option<String>,
+    /// Fails a read that has pages left after this many.
+    pub max_pages: Option<NonZeroU64>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum PagingKind {
+    Offset,
+    Page,
+    Cursor,
+    NextLink,
+}
+
+/// The settings that are still set in an entry, by name.
+pub fn still_set(entry: &impl Serialize) -> serde_json::Map<String, serde_json::Value> {
+    fn drop_unset(value: &mut serde_json::Value) {
+        if let Some(fields) = value.as_object_mut() {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_unset);
+        }
+    }
+    let mut value = serde_json::to_value(entry).unwrap_or_default();
+    drop_unset(&mut value);
+    match value {
+        serde_json::Value::Object(fields) => fields,
+        _ => serde_json::Map::new(),
+    }
+}
+
+/// How the file spells one choice of a setting.
+pub fn spelled(choice: impl Serialize) -> String {
+    serde_json::to_value(choice).unwrap_or_default().as_str().unwrap_or_default().to_owned()
+}

@@ -1,0 +1,177 @@
+//! `[flows.NAME]`.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+
+use chrono_tz::Tz;
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::connection::Declared;
+use super::document::Site;
+use super::entries::{DestinationEntry, FlowEntry, still_set};
+use super::source::{SourceEntry, table_folder};
+use super::strategy;
+use super::values::Names;
+use crate::source::Connection;
+use crate::spelling::unknown;
+use crate::{
+    Checks, Columns, Destination, Feed, Flow, Format, Period, Projection, Result, Schedule, Source, Strategy,
+    Transform, is_secret_name,
+};
+
+const MAX_NAME_BYTES: usize = 200;
+const DEFAULT_RETRIES: u32 = 3;
+const DEFAULT_RETAIN: Period = Period::days(7);
+
+/// A flow's own settings over its connection's defaults. A default that nothing takes is not an error.
+pub struct Layers<'a> {
+    pub own: FlowEntry,
+    pub defaults: FlowEntry,
+    pub site: Site<'a>,
+}
+
+impl Layers<'_> {
+    pub fn take<T>(&mut self, setting: fn(&mut FlowEntry) -> &mut Option<T>) -> Option<T> {
+        setting(&mut self.own).take().or_else(|| setting(&mut self.defaults).take())
+    }
+
+    pub fn names(&mut self, setting: fn(&mut FlowEntry) -> &mut Option<Names>) -> Option<Vec<String>> {
+        self.take(setting).map(|names| names.0)
+    }
+}
+
+pub fn check(
+    name: &str,
+    mut own: FlowEntry,
+    connections: &IndexMap<String, Declared>,
+    site: &Site<'_>,
+) -> Result<Flow> {
+    if name.is_empty() || name.len() > MAX_NAME_BYTES || name.starts_with('-') || name.contains(char::is_control) {
+        let rule = format!("a flow's name has 1 to {MAX_NAME_BYTES} bytes, no control character, and no `-` in front");
+        return Err(site.refuse("", rule));
+    }
+    let find = |key: &str, name: &str| {
+        connections
+            .get(name)
+            .ok_or_else(|| site.at(key).refuse("connection", unknown("connection", name, connections.keys())))
+    };
+    let source_entry = site.need(own.source.take(), "source", "a flow")?;
+    let destination_entry = site.need(own.destination.take(), "destination", "a flow")?;
+    let (from, to) = (find("source", &source_entry.connection)?, find("destination", &destination_entry.connection)?);
+    let source = source_entry.clone().check(&from.connection, &site.at("source"))?;
+    let destination = destination(destination_entry, &to.connection, &site.at("destination"))?;
+
+    let mut layers = Layers { own, defaults: from.defaults.clone(), site: site.clone() };
+    let time_zone = layers.take(|entry| &mut entry.time_zone).map_or(Tz::UTC, |zone| zone.0.0);
+    let schedule = layers.take(|entry| &mut entry.schedule).map(|text| Schedule::new(&text, time_zone));
+    let timeout = layers.take(|entry| &mut entry.timeout).map(|period| period.0);
+    if timeout.is_some_and(|period| period.is_zero()) {
+        return Err(site.refuse("timeout", "`timeout` must be more than zero; leave it out for no limit"));
+    }
+    // A default would otherwise make the flow that the others wait for depend on itself.
+    layers.defaults.depends_on.iter_mut().for_each(|flows| flows.retain(|flow| flow != name));
+    let mut flow = Flow {
+        name: name.to_owned(),
+        description: layers.own.description.take(),
+        connection: source_entry.connection.clone(),
+        max_connections: from.max_connections,
+        strategy: strategy::take(&mut layers, &source, destination.format, time_zone)?,
+        source,
+        destination,
+        columns: columns(&mut layers)?,
+        checks: checks(&mut layers),
+        time_zone,
+        slices: layers.take(|entry| &mut entry.slices).map(NonZeroUsize::get),
+        allow_reload: layers.take(|entry| &mut entry.allow_reload).unwrap_or(false),
+        stage: layers.take(|entry| &mut entry.stage),
+        enabled: layers.take(|entry| &mut entry.enabled).unwrap_or(true),
+        depends_on: layers.take(|entry| &mut entry.depends_on).unwrap_or_default(),
+        schedule: schedule.transpose().map_err(|error| site.refuse("schedule", error))?,
+        timeout,
+        retries: layers.take(|entry| &mut entry.retries).unwrap_or(DEFAULT_RETRIES),
+        retain: layers.take(|entry| &mut entry.retain).map_or(DEFAULT_RETAIN, |period| period.0),
+        digest: String::new(),
+    };
+    site.all_taken(&layers.own, described(&flow.strategy, &flow.source))?;
+    flow.digest = digest(&flow, source_entry, from, to);
+    Ok(flow)
+}
+
+fn described(strategy: &Strategy, source: &Source) -> String {
+    let (name, kind) = (strategy.name(), source.kind());
+    match strategy.feed() {
+        Some(Feed::Whole) => format!("{name} from a {kind} source with no cursor_column"),
+        Some(_) => format!("{name} from a {kind} source"),
+        None => name.to_owned(),
+    }
+}
+
+fn destination(entry: DestinationEntry, connection: &Connection, site: &Site<'_>) -> Result<Destination> {
+    let (format, place) = match connection {
+        Connection::Delta(place) => (Format::Delta, place.clone()),
+        Connection::Parquet(place) => (Format::Parquet, place.clone()),
+        other => {
+            let message =
+                format!("{:?} is of kind {}; a destination is delta or parquet", entry.connection, other.kind());
+            return Err(site.refuse("connection", message));
+        }
+    };
+    if format == Format::Parquet {
+        let delta_only = json!({ "partition_by": entry.partition_by, "table_properties": entry.table_properties });
+        site.all_taken(&delta_only, "a parquet destination")?;
+    }
+    Ok(Destination {
+        connection: entry.connection,
+        format,
+        place,
+        table: table_folder(&entry.table, site)?,
+        partition_by: entry.partition_by.unwrap_or_default(),
+        table_properties: entry.table_properties.into_iter().flatten().map(|(key, value)| (key, value.0)).collect(),
+    })
+}
+
+fn columns(layers: &mut Layers<'_>) -> Result<Columns> {
+    let entry = layers.take(|entry| &mut entry.transform).unwrap_or_default();
+    let projection = match (entry.select, entry.drop) {
+        (None, None) => Projection::All,
+        (Some(names), None) => Projection::Select(names.0),
+        (None, Some(names)) => Projection::Drop(names),
+        (Some(_), Some(_)) => {
+            return Err(layers.site.at("transform").refuse("drop", "use `select` or `drop`, not both"));
+        }
+    };
+    let transform = Transform {
+        add: entry.add.into_iter().flatten().collect(),
+        filter: entry.filter,
+        projection,
+        rename: entry.rename.into_iter().flatten().collect(),
+        column_names: entry.column_names.unwrap_or_default(),
+    };
+    let types = layers.take(|entry| &mut entry.types).into_iter().flatten();
+    Ok(Columns {
+        types: types.map(|(column, kind)| (column, kind.0)).collect(),
+        transform,
+        on_schema_change: layers.take(|entry| &mut entry.on_schema_change).unwrap_or_default(),
+    })
+}
+
+fn checks(layers: &mut Layers<'_>) -> Checks {
+    let entry = layers.take(|entry| &mut entry.checks).unwrap_or_default();
+    let list = |names: Option<Names>| names.map(|names| names.0).unwrap_or_default();
+    Checks { unique: list(entry.unique), not_null: list(entry.not_null), min_rows: entry.min_rows }
+}
+
+/// Hashes the checked values, so that neither spelling nor where a setting is written makes a difference.
+fn digest(flow: &Flow, mut source: SourceEntry, from: &Declared, to: &Declared) -> String {
+    source.params.iter_mut().for_each(|params| params.retain(|name, _| !is_secret_name(name)));
+    let source: BTreeMap<String, Value> = still_set(&source).into_iter().collect();
+    let Destination { table, partition_by, table_properties, .. } = &flow.destination;
+    let decisive = json!([
+        [from.connection.kind(), from.url, source],
+        [to.connection.kind(), to.url, table, partition_by, table_properties],
+        format!("{:?}", (&flow.strategy, &flow.columns, &flow.checks, flow.time_zone)),
+    ]);
+    format!("{:032x}", xxh3_128(decisive.to_string().as_bytes()))
+}

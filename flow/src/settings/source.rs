@@ -1,0 +1,207 @@
+//! A flow's `source`.
+
+use std::num::NonZeroU64;
+
+use chrono::format::StrftimeItems;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::document::Site;
+use super::entries::{Options, PaginationEntry, PagingKind, spelled};
+use super::values::Names;
+use crate::Result;
+use crate::source::{
+    AvroSchema, Connection, FileFormat, FileOptions, HttpRead, Pagination, Paging, Relation, Source, TextOptions,
+};
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SourceEntry {
+    /// The connection that is read.
+    #[serde(skip_serializing)]
+    pub connection: String,
+    /// A table or view of a database, or a Delta table's folder.
+    table: Option<String>,
+    /// In place of `table`: SQL, which may use {start} and {end}.
+    query: Option<String>,
+    /// For postgres: accepts that row-security policies hide rows.
+    row_security: Option<bool>,
+    /// For mysql: what a date of 0000-00-00 does. Default "fail".
+    zero_dates: Option<ZeroDates>,
+    /// A glob of files, or an API's path.
+    path: Option<String>,
+    /// The format of the files. Default: detected.
+    format: Option<FileFormat>,
+    /// The encoding of the files, such as "windows-1252". Default: detected.
+    encoding: Option<String>,
+    /// The character between a CSV file's fields. Default: detected.
+    delimiter: Option<char>,
+    /// The character around a CSV file's fields.
+    quote: Option<char>,
+    /// Lines above a CSV file's header. Default: detected.
+    skip_rows: Option<usize>,
+    /// The column names of a CSV file that has no header.
+    columns: Option<Names>,
+    /// The dotted path to the array of rows in a JSON document.
+    records: Option<String>,
+    /// A strftime pattern for dates in text, such as "%d/%m/%Y".
+    date_format: Option<String>,
+    /// A strftime pattern for timestamps in text.
+    timestamp_format: Option<String>,
+    /// "." or ",", for numbers in text.
+    decimal_separator: Option<char>,
+    /// Spellings of NULL in text, beside the empty field.
+    null_values: Option<Vec<String>>,
+    /// The Kafka topic.
+    topic: Option<String>,
+    /// The topic's Avro schema: a file, or the JSON itself.
+    schema: Option<String>,
+    /// For http: fixed query parameters.
+    pub params: Option<Options>,
+    /// For http: the query parameter that carries the window's start.
+    start_param: Option<String>,
+    /// For http: the query parameter that carries the window's end.
+    end_param: Option<String>,
+    /// For http: how to get the next page.
+    pagination: Option<PaginationEntry>,
+    /// A program and its arguments. No shell is involved.
+    command: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum ZeroDates {
+    Fail,
+    Null,
+}
+
+impl SourceEntry {
+    pub fn check(mut self, connection: &Connection, site: &Site<'_>) -> Result<Source> {
+        let user = &format!("a {} source", connection.kind());
+        let need = |text: Option<String>, key| site.need(text.filter(|text| !text.trim().is_empty()), key, user);
+        let source = match connection.clone() {
+            Connection::Postgres(database) => Source::Postgres {
+                database,
+                relation: self.take_relation(site)?,
+                row_security: self.row_security.take().unwrap_or(false),
+            },
+            Connection::Mysql(database) => Source::Mysql {
+                database,
+                relation: self.take_relation(site)?,
+                zero_dates_as_null: self.zero_dates.take() == Some(ZeroDates::Null),
+            },
+            Connection::Sqlite(file) => Source::Sqlite { file, relation: self.take_relation(site)? },
+            Connection::Files(place) => {
+                Source::Files { place, path: need(self.path.take(), "path")?, options: self.take_file_options(site)? }
+            }
+            Connection::Delta(place) => {
+                Source::Delta { place, table: table_folder(&need(self.table.take(), "table")?, site)? }
+            }
+            Connection::Kafka(brokers) => Source::Kafka {
+                brokers,
+                topic: need(self.topic.take(), "topic")?,
+                schema: self.schema.take().map(|schema| match schema.trim_start().starts_with('{') {
+                    true => AvroSchema::Text(schema),
+                    false => AvroSchema::File(site.document.folder.join(schema)),
+                }),
+                text: self.take_text_options(site)?,
+            },
+            Connection::Http(endpoint) => Source::Http { endpoint, read: self.take_http_read(site)? },
+            Connection::Command => Source::Command {
+                arguments: site.need(self.command.take().filter(|words| !words.is_empty()), "command", user)?,
+                folder: site.document.folder.clone(),
+                text: self.take_text_options(site)?,
+            },
+            Connection::Parquet(_) => {
+                let message = "a parquet connection is only a destination; read Parquet with kind = \"files\"";
+                return Err(site.refuse("connection", message));
+            }
+        };
+        site.all_taken(&self, user)?;
+        Ok(source)
+    }
+
+    fn take_relation(&mut self, site: &Site<'_>) -> Result<Relation> {
+        match (self.table.take(), self.query.take()) {
+            (Some(table), None) if !table.trim().is_empty() => Ok(Relation::Table(table)),
+            (None, Some(query)) if !query.trim().is_empty() => Ok(Relation::Query(query)),
+            _ => Err(site.refuse("query", "a database source needs either `table` or `query`")),
+        }
+    }
+
+    fn take_file_options(&mut self, site: &Site<'_>) -> Result<FileOptions> {
+        Ok(FileOptions {
+            format: self.format.take(),
+            encoding: self.encoding.take(),
+            delimiter: self.delimiter.take(),
+            quote: self.quote.take(),
+            skip_rows: self.skip_rows.take(),
+            columns: self.columns.take().map(|names| names.0),
+            records: self.records.take(),
+            text: self.take_text_options(site)?,
+        })
+    }
+
+    fn take_text_options(&mut self, site: &Site<'_>) -> Result<TextOptions> {
+        if self.decimal_separator.is_some_and(|separator| !".,".contains(separator)) {
+            return Err(site.refuse("decimal_separator", "`decimal_separator` is \".\" or \",\""));
+        }
+        for (key, pattern) in [("date_format", &self.date_format), ("timestamp_format", &self.timestamp_format)] {
+            if pattern.as_ref().is_some_and(|text| !text.contains('%') || StrftimeItems::new(text).parse().is_err()) {
+                return Err(site.refuse(key, format_args!("`{key}` is a strftime pattern, such as \"%d/%m/%Y\"")));
+            }
+        }
+        Ok(TextOptions {
+            date_format: self.date_format.take(),
+            timestamp_format: self.timestamp_format.take(),
+            decimal_separator: self.decimal_separator.take(),
+            null_values: self.null_values.take(),
+        })
+    }
+
+    fn take_http_read(&mut self, site: &Site<'_>) -> Result<HttpRead> {
+        Ok(HttpRead {
+            path: self.path.take().unwrap_or_default(),
+            records: self.records.take(),
+            params: site.templates(self.params.take()),
+            start_param: self.start_param.take(),
+            end_param: self.end_param.take(),
+            pagination: self.pagination.take().map(|entry| pagination(entry, &site.at("pagination"))).transpose()?,
+            text: self.take_text_options(site)?,
+        })
+    }
+}
+
+fn pagination(mut entry: PaginationEntry, site: &Site<'_>) -> Result<Pagination> {
+    let user = &format!("pagination by {}", spelled(entry.kind));
+    let mut param = || site.need(entry.param.take(), "param", user);
+    let paging = match entry.kind {
+        PagingKind::Offset => Paging::Offset { param: param()? },
+        PagingKind::Page => Paging::Page { param: param()?, first_page: entry.first_page.take().unwrap_or(1) },
+        PagingKind::Cursor => Paging::Cursor { param: param()?, next: entry.next.take() },
+        PagingKind::NextLink => Paging::NextLink { next: entry.next.take() },
+    };
+    if entry.size_param.is_some() {
+        site.need(entry.page_size, "page_size", "`size_param`")?;
+    }
+    let pagination = Pagination {
+        paging,
+        max_pages: entry.max_pages.take().map(NonZeroU64::get),
+        page_size: entry.page_size.take().map(NonZeroU64::get),
+        size_param: entry.size_param.take(),
+    };
+    site.all_taken(&entry, user)?;
+    Ok(pagination)
+}
+
+/// A `table` that stays below its connection's url.
+pub fn table_folder(table: &str, site: &Site<'_>) -> Result<String> {
+    let table = table.trim_end_matches('/');
+    let is_name =
+        |part: &str| !matches!(part, "" | "." | "..") && !part.contains(|c: char| c == '\\' || c.is_control());
+    if !table.split('/').all(is_name) {
+        let message = format!("{table:?} must be a folder below the connection's url, such as \"sales/orders\"");
+        return Err(site.refuse("table", message));
+    }
+    Ok(table.to_owned())
+}

@@ -1,0 +1,210 @@
+//! From text to a syntax tree in which every column is spelled as the schema spells it.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use arrow::datatypes::{DataType, Schema};
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Query, Value,
+    VisitMut, VisitorMut,
+};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use reglaze_flow::{Error, Result};
+
+use super::Dialect;
+use crate::find_column;
+use crate::names::position;
+
+const MAX_SQL_BYTES: usize = 1 << 20;
+/// Names, keywords and operators. A chain of operators is a tree as deep as it is long, and trees are walked on the stack.
+const MAX_SQL_WORDS: usize = 4_000;
+const MAX_EXPRESSION_DEPTH: usize = 128;
+
+const AGGREGATES: [&str; 7] = ["count", "sum", "min", "max", "avg", "median", "array_agg"];
+
+/// Refuses SQL that is too large to plan safely. Lists of constants may be long.
+pub fn check_size(sql: &str) -> Result<()> {
+    if sql.len() > MAX_SQL_BYTES {
+        return Err(Error::permanent(format_args!("the SQL is longer than {MAX_SQL_BYTES} bytes")));
+    }
+    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize().map_err(Error::permanent)?;
+    let is_free = |token: &Token| {
+        matches!(token, Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_))
+    };
+    if tokens.iter().filter(|token| !is_free(token)).count() > MAX_SQL_WORDS {
+        return Err(Error::permanent(format_args!("the SQL has more than {MAX_SQL_WORDS} names and operators")));
+    }
+    Ok(())
+}
+
+/// Turns Spark's spellings into ones that DataFusion plans.
+pub fn respell(expr: &mut Expr) {
+    match expr {
+        Expr::Function(function) if name_of(function) == "trunc" => {
+            if let [_, Expr::Value(unit)] = arguments(function)[..]
+                && matches!(unit.value, Value::SingleQuotedString(_))
+            {
+                function.name = ObjectName::from(vec![Ident::new("trunc_date")]);
+            }
+        }
+        Expr::RLike { negated, expr: text, pattern, .. } => {
+            let op = if *negated { BinaryOperator::PGRegexNotMatch } else { BinaryOperator::PGRegexMatch };
+            *expr = Expr::BinaryOp { left: text.clone(), op, right: pattern.clone() };
+        }
+        _ => {}
+    }
+}
+
+/// One expression on one row, and the columns that it reads.
+pub(super) fn parse(sql: &str, schema: &Schema, dialect: Dialect) -> Result<(Expr, BTreeSet<usize>)> {
+    check_size(sql)?;
+    let mut parser = Parser::new(&GenericDialect).try_with_sql(sql).map_err(Error::permanent)?;
+    let mut expr = parser.parse_expr().map_err(Error::permanent)?;
+    let rest = parser.peek_token().token;
+    if rest != Token::EOF {
+        return Err(Error::permanent(format_args!("expected one expression, but `{rest}` follows it")));
+    }
+    let mut resolver = Resolver { schema, dialect, columns: BTreeSet::new(), depth: 0 };
+    match expr.visit(&mut resolver) {
+        ControlFlow::Continue(()) => Ok((expr, resolver.columns)),
+        ControlFlow::Break(error) => Err(error),
+    }
+}
+
+struct Resolver<'a> {
+    schema: &'a Schema,
+    dialect: Dialect,
+    columns: BTreeSet<usize>,
+    depth: usize,
+}
+
+impl VisitorMut for Resolver<'_> {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
+        ControlFlow::Break(Error::permanent("an expression sees one row, so it cannot have a subquery"))
+    }
+
+    fn pre_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Error> {
+        self.depth += 1;
+        if self.depth > MAX_EXPRESSION_DEPTH {
+            return ControlFlow::Break(Error::permanent(format_args!(
+                "the expression nests or chains more than {MAX_EXPRESSION_DEPTH} operators; use IN for a list of values"
+            )));
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        self.depth -= 1;
+        if self.dialect == Dialect::Spark {
+            self.as_in_spark(expr);
+        }
+        respell(expr);
+        self.resolve(expr).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    }
+}
+
+impl Resolver<'_> {
+    fn resolve(&mut self, expr: &mut Expr) -> Result<()> {
+        match expr {
+            Expr::Identifier(name) => self.resolve_path(std::slice::from_mut(name)),
+            Expr::CompoundIdentifier(path) => self.resolve_path(path),
+            // `user` and `current_date` parse as calls, even where they are columns.
+            Expr::Function(call)
+                if call.args == FunctionArguments::None && position(self.schema.fields(), &name_of(call)).is_some() =>
+            {
+                *expr = Expr::Identifier(Ident::new(call.name.to_string()));
+                self.resolve(expr)
+            }
+            Expr::Function(call) if call.over.is_some() || AGGREGATES.contains(&name_of(call).as_str()) => {
+                Err(Error::permanent(format_args!(
+                    "an expression sees one row, so it cannot use the aggregate {}",
+                    call.name
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn resolve_path(&mut self, path: &mut [Ident]) -> Result<()> {
+        let Some((column, nested)) = path.split_first_mut() else { return Ok(()) };
+        let role = if column.quote_style == Some('"') { "it (text goes in single quotes)" } else { "it" };
+        let index = find_column(self.schema, &column.value, role)?;
+        self.columns.insert(index);
+        let mut field = self.schema.field(index);
+        *column = Ident::with_quote('"', field.name());
+        for name in nested {
+            let DataType::Struct(fields) = field.data_type() else { break };
+            let Some(index) = position(fields, &name.value) else { break };
+            field = &fields[index];
+            *name = Ident::with_quote('"', field.name());
+        }
+        Ok(())
+    }
+
+    fn as_in_spark(&self, expr: &mut Expr) {
+        match expr {
+            Expr::Identifier(name) if name.quote_style == Some('"') && !self.is_quoted_column(&name.value) => {
+                *expr = Expr::value(Value::SingleQuotedString(unescape(&name.value)));
+            }
+            Expr::Value(literal) => {
+                if let Value::SingleQuotedString(text) = &mut literal.value {
+                    *text = unescape(text);
+                }
+            }
+            // Spark's `concat` is NULL if any part is, like `||`.
+            Expr::Function(call) if name_of(call) == "concat" => {
+                let empty = Expr::value(Value::SingleQuotedString(String::new()));
+                let parts = arguments(call);
+                if parts.len() < MAX_EXPRESSION_DEPTH {
+                    *expr = parts.into_iter().fold(empty, |left, right| Expr::BinaryOp {
+                        left: Box::new(left),
+                        op: BinaryOperator::StringConcat,
+                        right: Box::new(right.clone()),
+                    });
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// delta-rs writes its constraints with double quotes around each name that is not plain lower case.
+    fn is_quoted_column(&self, name: &str) -> bool {
+        let is_plain = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_')
+            && !name.starts_with(|c: char| c.is_ascii_digit());
+        !is_plain && self.schema.column_with_name(name).is_some()
+    }
+}
+
+fn name_of(call: &Function) -> String {
+    call.name.to_string().to_lowercase()
+}
+
+fn arguments(call: &Function) -> Vec<&Expr> {
+    let FunctionArguments::List(list) = &call.args else { return Vec::new() };
+    let unnamed = list.args.iter().filter_map(|argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr),
+        _ => None,
+    });
+    unnamed.collect()
+}
+
+/// Spark's strings have backslash escapes. Those of LIKE are left for it.
+fn unescape(text: &str) -> String {
+    let mut plain = String::new();
+    let mut characters = text.chars();
+    while let Some(character) = characters.next() {
+        match (character == '\\').then(|| characters.next()).flatten() {
+            None => plain.push(character),
+            Some('n') => plain.push('\n'),
+            Some('r') => plain.push('\r'),
+            Some('t') => plain.push('\t'),
+            Some(wildcard @ ('%' | '_')) => plain.extend(['\\', wildcard]),
+            Some(other) => plain.push(other),
+        }
+    }
+    plain
+}

@@ -1,0 +1,171 @@
+//! Where our SQL differs from DataFusion's.
+//!
+//! Left alone, DataFusion wraps integers around, compares dates with timestamps in UTC, and turns timestamps into
+//! nanoseconds, which end in the year 2262.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Datum};
+use arrow::compute::cast;
+use arrow::compute::kernels::numeric;
+use arrow::datatypes::{DataType, Field, FieldRef, Float64Type, TimeUnit};
+use arrow::error::ArrowError;
+use chrono_tz::Tz;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{DFSchema, Result};
+use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
+use datafusion::logical_expr::planner::TypePlanner;
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
+use datafusion::sql::sqlparser::ast::{self, TimezoneInfo};
+
+use super::external;
+use super::function::function;
+use crate::types::timestamp;
+use crate::{cast_rounding, plain_type};
+
+/// Plans SQL's types, and rewrites expressions before their types are coerced. No rewrite changes a result's type.
+#[derive(Debug, Clone, Copy)]
+pub struct Semantics {
+    zone: Tz,
+}
+
+/// A timestamp that Arrow's kernels read in `zone`.
+pub(super) fn zoned(zone: Tz) -> DataType {
+    DataType::Timestamp(TimeUnit::Microsecond, Some(zone.name().into()))
+}
+
+impl Semantics {
+    pub fn new(zone: Tz) -> Self {
+        Self { zone }
+    }
+
+    pub fn configure(&self, options: &mut ConfigOptions) {
+        options.execution.time_zone = Some(self.zone.name().to_owned());
+        options.sql_parser.enable_ident_normalization = false;
+        options.sql_parser.parse_float_as_decimal = true;
+        options.sql_parser.map_string_types_to_utf8view = false;
+    }
+
+    fn convert(self, value: Expr, to: &DataType) -> Expr {
+        let target = to.clone();
+        let body = move |values: &[ArrayRef]| cast_rounding("value", &values[0], &target, self.zone).map_err(external);
+        function("convert", &[1], to.clone(), body).call(vec![value])
+    }
+
+    /// Gives the operands of a comparison one type, where DataFusion would choose badly. A column keeps its own type
+    /// when the rest are constants, so that the comparison still bounds it.
+    fn align(self, comparison: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+        let mut operands = Vec::new();
+        comparison.apply_children(|operand| {
+            operands.push((operand.get_type(schema)?, operand.any_column_refs()));
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        let types = || operands.iter().map(|(data_type, _)| data_type);
+        let is_timestamp = |data_type: &DataType| matches!(data_type, DataType::Timestamp(..));
+        if types().any(is_timestamp) {
+            let varying: Vec<_> =
+                operands.iter().filter(|(_, varies)| *varies).map(|(data_type, _)| data_type).collect();
+            let to = match varying[..] {
+                [DataType::Timestamp(_, None)] => timestamp(false),
+                _ if types().any(|data_type| matches!(data_type, DataType::Timestamp(_, Some(_)))) => zoned(self.zone),
+                _ => timestamp(false),
+            };
+            return comparison.map_children(|operand| {
+                Ok(Transformed::yes(if operand.get_type(schema)? == to { operand } else { self.convert(operand, &to) }))
+            });
+        }
+        // As decimals, large floats would overflow and small ones vanish.
+        let Some(float) = types().find(|data_type| data_type.is_floating()) else {
+            return Ok(Transformed::no(comparison));
+        };
+        comparison.map_children(|operand| {
+            let is_decimal = operand.get_type(schema)?.is_decimal();
+            Ok(Transformed::yes(if is_decimal { self.convert(operand, float) } else { operand }))
+        })
+    }
+}
+
+impl FunctionRewrite for Semantics {
+    fn name(&self) -> &str {
+        "semantics"
+    }
+
+    fn rewrite(&self, expr: Expr, schema: &DFSchema, _: &ConfigOptions) -> Result<Transformed<Expr>> {
+        use Operator::*;
+        match &expr {
+            Expr::BinaryExpr(BinaryExpr {
+                op: Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom,
+                ..
+            })
+            | Expr::Between(_)
+            | Expr::InList(_) => self.align(expr, schema),
+            Expr::BinaryExpr(BinaryExpr { left, op: op @ (Plus | Minus | Multiply | Divide | Modulo), right }) => {
+                let result = expr.get_type(schema)?;
+                let on_numbers = left.get_type(schema)?.is_numeric() && right.get_type(schema)?.is_numeric();
+                let unchecked = if matches!(op, Divide | Modulo) { result.is_floating() } else { result.is_integer() };
+                if !(on_numbers && unchecked) {
+                    return Ok(Transformed::no(expr));
+                }
+                let operands = [left, right].map(|operand| operand.as_ref().clone().cast_to(&result, schema));
+                let op = *op;
+                let body = move |values: &[ArrayRef]| Ok(calculate(op, &values[0], &values[1])?);
+                let checked = function(&op.to_string(), &[2], result, body);
+                Ok(Transformed::yes(checked.call(operands.into_iter().collect::<Result<_>>()?)))
+            }
+            Expr::Negative(operand) if operand.get_type(schema)?.is_integer() => {
+                let negate =
+                    function("negate", &[1], operand.get_type(schema)?, |values| Ok(numeric::neg(&values[0])?));
+                Ok(Transformed::yes(negate.call(vec![operand.as_ref().clone()])))
+            }
+            Expr::Cast(cast) => {
+                let (from, to) = (plain_type(&cast.expr.get_type(schema)?), cast.field.data_type());
+                let from_time = matches!(from, Some(DataType::Date32 | DataType::Timestamp(..) | DataType::Utf8));
+                if from_time && matches!(to, DataType::Date32 | DataType::Timestamp(TimeUnit::Microsecond, _)) {
+                    return Ok(Transformed::yes(self.convert(cast.expr.as_ref().clone(), to)));
+                }
+                Ok(Transformed::no(expr))
+            }
+            _ => Ok(Transformed::no(expr)),
+        }
+    }
+}
+
+fn calculate(op: Operator, left: &ArrayRef, right: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    if matches!(op, Operator::Divide | Operator::Modulo) {
+        let divisors = cast(right, &DataType::Float64)?;
+        let mut divisors = divisors.as_primitive::<Float64Type>().iter().enumerate();
+        if divisors.any(|(row, divisor)| divisor == Some(0.0) && left.is_valid(row)) {
+            return Err(ArrowError::DivideByZero);
+        }
+    }
+    let kernel: fn(&dyn Datum, &dyn Datum) -> _ = match op {
+        Operator::Plus => numeric::add,
+        Operator::Minus => numeric::sub,
+        Operator::Multiply => numeric::mul,
+        Operator::Divide => numeric::div,
+        _ => numeric::rem,
+    };
+    kernel(left, right)
+}
+
+/// Types are named as in Delta.
+impl TypePlanner for Semantics {
+    fn plan_type_field(&self, sql_type: &ast::DataType) -> Result<Option<FieldRef>> {
+        let data_type = match sql_type {
+            ast::DataType::Timestamp(_, TimezoneInfo::WithoutTimeZone) | ast::DataType::TimestampNtz(_) => {
+                timestamp(false)
+            }
+            ast::DataType::Timestamp(..) => zoned(self.zone),
+            ast::DataType::Binary(None) => DataType::Binary,
+            ast::DataType::Custom(name, _) => match name.to_string().to_lowercase().as_str() {
+                "long" => DataType::Int64,
+                "short" => DataType::Int16,
+                "byte" => DataType::Int8,
+                _ => return Ok(None),
+            },
+            _ => return Ok(None),
+        };
+        Ok(Some(Arc::new(Field::new("", data_type, true))))
+    }
+}

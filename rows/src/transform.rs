@@ -1,0 +1,157 @@
+//! Applies a flow's `transform`: `add`, `filter`, `select` or `drop`, `rename`, `column_names`.
+
+use std::sync::Arc;
+
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
+use reglaze_flow::{ColumnNames, Context, Error, Projection, Result};
+
+use crate::names::{first_clash, position};
+use crate::retype::{assemble, expect_columns};
+use crate::sql::{Dialect, Expression};
+use crate::{Moment, find_column};
+
+/// A flow's `transform`, checked against the source's columns.
+#[derive(Debug)]
+pub struct Transform {
+    source: SchemaRef,
+    additions: Vec<Addition>,
+    /// The columns after `add`. The source's keep their positions.
+    widened: SchemaRef,
+    filter: Option<Expression>,
+    /// For each final column, its position in `widened`.
+    kept: Vec<usize>,
+    schema: SchemaRef,
+}
+
+#[derive(Debug)]
+struct Addition {
+    value: Expression,
+    /// Of the column that it replaces, or just after the last.
+    position: usize,
+    schema_after: SchemaRef,
+}
+
+impl Transform {
+    pub fn new(source: &SchemaRef, transform: &reglaze_flow::Transform, moment: Moment) -> Result<Self> {
+        // An empty read of a text source has no columns to check the transform against, and no rows to apply it to.
+        let transform = if source.fields().is_empty() { &Default::default() } else { transform };
+        let mut widened = source.clone();
+        let mut additions = Vec::new();
+        for (name, sql) in &transform.add {
+            let value = Expression::new(&format!("the transform's {name} ="), sql, &widened, Dialect::Flow, moment)?;
+            let position = position(widened.fields(), name).unwrap_or(widened.fields().len());
+            let mut fields = widened.fields().to_vec();
+            put(&mut fields, position, Arc::new(Field::new(name, value.data_type().clone(), true)));
+            widened = Arc::new(Schema::new(fields));
+            additions.push(Addition { value, position, schema_after: widened.clone() });
+        }
+        let filter = |sql| Expression::condition("the transform's filter", sql, &widened, Dialect::Flow, moment);
+        let filter = transform.filter.as_deref().map(filter).transpose()?;
+        let kept = project(&widened, &transform.projection)?;
+        let projected = Schema::new(kept.iter().map(|&index| widened.fields()[index].clone()).collect::<Vec<_>>());
+        let schema = Arc::new(rename(&projected, transform)?);
+        Ok(Self { source: source.clone(), additions, widened, filter, kept, schema })
+    }
+
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    /// The final name of a source column that the strategy relies on. Fails if it is missing, dropped or recomputed.
+    /// `role` is the setting that names it. A column that `add` makes anew may be followed only if `may_be_added`.
+    pub fn follow(&self, column: &str, role: &str, may_be_added: bool) -> Result<String> {
+        let index = find_column(&self.widened, column, role)?;
+        let refuse = |verb, remedy| {
+            Err(Error::permanent(format_args!("the transform {verb} \"{column}\", which {role} names; {remedy}")))
+        };
+        if index >= self.source.fields().len() {
+            if !may_be_added {
+                return refuse("adds", "name a column of the source");
+            }
+        } else if self.additions.iter().any(|addition| addition.position == index) {
+            return refuse("recomputes", "give the new column another name");
+        }
+        match self.kept.iter().position(|&kept| kept == index) {
+            Some(index) => Ok(self.schema.field(index).name().clone()),
+            None => refuse("drops", "keep it, or rename it"),
+        }
+    }
+
+    /// Also returns which of the given rows passed the filter, if there is one.
+    pub fn apply(&self, mut rows: RecordBatch) -> Result<(RecordBatch, Option<BooleanArray>)> {
+        expect_columns(&rows, &self.source)?;
+        for addition in &self.additions {
+            let values = addition.value.evaluate(&rows)?;
+            let (_, mut columns, count) = rows.into_parts();
+            put(&mut columns, addition.position, values);
+            rows = assemble(&addition.schema_after, columns, count)?;
+        }
+        let passed = self.filter.as_ref().map(|filter| filter.holds(&rows)).transpose()?;
+        let columns = self.kept.iter().map(|&index| rows.column(index).clone()).collect();
+        let mut rows = assemble(&self.schema, columns, rows.num_rows())?;
+        if let Some(passed) = &passed {
+            rows = filter_record_batch(&rows, passed).or_permanent("the transform's filter")?;
+        }
+        Ok((rows, passed))
+    }
+}
+
+fn put<T>(items: &mut Vec<T>, position: usize, item: T) {
+    match items.get_mut(position) {
+        Some(replaced) => *replaced = item,
+        None => items.push(item),
+    }
+}
+
+fn project(schema: &Schema, projection: &Projection) -> Result<Vec<usize>> {
+    let find =
+        |names: &[String], role| names.iter().map(|name| find_column(schema, name, role)).collect::<Result<Vec<_>>>();
+    let all = 0..schema.fields().len();
+    let kept = match projection {
+        Projection::All => return Ok(all.collect()),
+        Projection::Select(names) => find(names, "the transform's select")?,
+        Projection::Drop(names) => {
+            let dropped = find(names, "the transform's drop")?;
+            all.filter(|index| !dropped.contains(index)).collect()
+        }
+    };
+    if kept.is_empty() {
+        return Err(Error::permanent("the transform leaves no columns; keep at least one"));
+    }
+    Ok(kept)
+}
+
+fn rename(schema: &Schema, transform: &reglaze_flow::Transform) -> Result<Schema> {
+    let mut renamed = vec![None; schema.fields().len()];
+    for (old, new) in &transform.rename {
+        if renamed[find_column(schema, old, "the transform's rename")?].replace(new).is_some() {
+            return Err(Error::permanent(format_args!("the transform renames \"{old}\" twice; remove one")));
+        }
+    }
+    let restyle = reglaze_flow::Transform { column_names: transform.column_names, ..Default::default() };
+    let final_name = |(field, renamed): (&FieldRef, Option<&String>)| {
+        let name = renamed.unwrap_or(field.name());
+        if transform.column_names == ColumnNames::Keep { name.clone() } else { restyle.final_name(name) }
+    };
+    let names: Vec<_> = schema.fields().iter().zip(renamed).map(final_name).collect();
+    if let Some(index) = names.iter().position(String::is_empty) {
+        return Err(Error::permanent(format_args!(
+            "column {} (\"{}\") would have no name; give it one in the transform's rename, or drop it",
+            index + 1,
+            schema.field(index).name()
+        )));
+    }
+    if let Some((a, b)) = first_clash(&names) {
+        return Err(Error::permanent(format_args!(
+            "the columns \"{}\" and \"{}\" would both be called \"{}\", as letter case does not count; \
+             rename or drop one in the transform",
+            schema.field(a).name(),
+            schema.field(b).name(),
+            names[a]
+        )));
+    }
+    let fields = schema.fields().iter().zip(names).map(|(field, name)| field.as_ref().clone().with_name(name));
+    Ok(Schema::new(fields.collect::<Vec<_>>()))
+}

@@ -1,39 +1,74 @@
-#![allow(unused)]
-use crate::Source;
-use reglaze_flow::{source::*, *};
+//! PostgreSQL, MySQL and SQLite: a table or a query, with the window pushed down.
+
+mod condition;
+mod discover;
+mod postgres;
+mod query;
+mod table_name;
+
 use std::sync::Arc;
-pub(crate) fn postgres(
-    flow: &Arc<Flow>,
-    database: &Database,
-    relation: &Relation,
-    row_security: bool,
-) -> Box<dyn Source> {
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+pub use discover::{Discovered, discover};
+pub(crate) use postgres::source as postgres;
+use reglaze_flow::source::{Database, Relation, SqliteFile};
+use reglaze_flow::{ColumnType, Error, Flow, Result};
+use serde_json::Value;
+
+use crate::{Piece, Settled, Slicing, Source};
+
+pub(crate) fn mysql(_: &Arc<Flow>, _: &Database, _: &Relation, _: bool) -> Box<dyn Source> {
     todo!()
 }
-pub(crate) fn mysql(
-    flow: &Arc<Flow>,
-    database: &Database,
-    relation: &Relation,
-    zero_dates_as_null: bool,
-) -> Box<dyn Source> {
-    todo!()
-}
-pub(crate) fn sqlite(flow: &Arc<Flow>, file: &SqliteFile, relation: &Relation) -> Box<dyn Source> {
-    todo!()
-}
-/// The tables of a database.
-pub async fn discover(connection: &Connection) -> Result<Vec<Discovered>> {
+pub(crate) fn sqlite(_: &Arc<Flow>, _: &SqliteFile, _: &Relation) -> Box<dyn Source> {
     todo!()
 }
 
-/// A table, with guesses at how to load it.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Discovered {
-    /// As `source.table` takes it.
-    pub table: String,
-    pub schema: Option<String>,
-    pub name: String,
-    pub comment: Option<String>,
-    pub primary_key: Vec<String>,
-    pub cursor: Option<(String, CursorKind)>,
+fn describe(kind: &str, flow: &Flow, relation: &Relation) -> String {
+    match relation {
+        Relation::Table(table) => format!("{kind} {} {table}", flow.connection),
+        Relation::Query(_) => format!("{kind} {} (query)", flow.connection),
+    }
+}
+
+fn timestamp_type(zoned: bool) -> DataType {
+    DataType::Timestamp(TimeUnit::Microsecond, zoned.then(|| "UTC".into()))
+}
+
+/// What `types` asks for a column: under its exact name, or else in another letter case.
+fn asked_type<'a>(flow: &'a Flow, column: &str, all_columns: &[&str]) -> Option<&'a ColumnType> {
+    let types = &flow.columns.types;
+    types.get(column).or_else(|| {
+        let matches = |name: &str| name.to_lowercase() == column.to_lowercase() && !all_columns.contains(&name);
+        types.iter().find(|(name, _)| matches(name)).map(|(_, asked)| asked)
+    })
+}
+
+fn schema_of<'a>(columns: impl IntoIterator<Item = (&'a str, DataType)>) -> Result<SchemaRef> {
+    let mut fields: Vec<Field> = Vec::new();
+    for (name, data_type) in columns {
+        if fields.iter().any(|field| field.name() == name) {
+            return Err(Error::permanent(format!("the query has two columns called {name:?}; rename one with AS")));
+        }
+        fields.push(Field::new(name, data_type, true));
+    }
+    if fields.is_empty() {
+        return Err(Error::permanent("the source has no columns"));
+    }
+    Ok(Arc::new(Schema::new(fields)))
+}
+
+fn expect_same_columns(planned: &Schema, found: &Schema) -> Result<()> {
+    if planned.fields() == found.fields() {
+        return Ok(());
+    }
+    Err(Error::outdated("the source's columns changed after the read was planned"))
+}
+
+fn settled(schema: SchemaRef) -> Settled {
+    Settled { schema, empty: false, progress: None, warnings: Vec::new() }
+}
+
+fn one_piece(bytes: u64) -> Slicing {
+    Slicing::Pieces(vec![Piece { label: "all rows".to_owned(), bytes, batch: 0, spec: Value::Null }])
 }

@@ -1,0 +1,202 @@
+//! Decides, for each of PostgreSQL's types, how it is selected and what it becomes.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef};
+use reglaze_flow::{ColumnType, Flow, Result};
+use tokio_postgres::types::{Kind, Type};
+
+use super::numeric::Decimal;
+use super::session::{Described, Session};
+use crate::database::{asked_type, table_name, timestamp_type};
+
+/// The binary form in which a column's values arrive.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Form {
+    Boolean,
+    Int16,
+    Int32,
+    Int64,
+    Float32,
+    Float64,
+    Numeric(Decimal),
+    Date,
+    Timestamp {
+        zoned: bool,
+    },
+    Text,
+    /// Text after a version byte.
+    Jsonb,
+    Uuid,
+    Bytes,
+    Array(Box<Form>),
+}
+
+impl Form {
+    pub fn data_type(&self) -> DataType {
+        match self {
+            Self::Boolean => DataType::Boolean,
+            Self::Int16 => DataType::Int16,
+            Self::Int32 => DataType::Int32,
+            Self::Int64 => DataType::Int64,
+            Self::Float32 => DataType::Float32,
+            Self::Float64 => DataType::Float64,
+            Self::Numeric(decimal) => DataType::Decimal128(decimal.precision, decimal.scale as i8),
+            Self::Date => DataType::Date32,
+            Self::Timestamp { zoned } => timestamp_type(*zoned),
+            Self::Text | Self::Jsonb | Self::Uuid => DataType::Utf8,
+            Self::Bytes => DataType::Binary,
+            Self::Array(item) => DataType::List(element(item.data_type())),
+        }
+    }
+}
+
+pub(super) fn element(data_type: DataType) -> FieldRef {
+    Arc::new(Field::new("element", data_type, true))
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Column {
+    pub name: String,
+    pub form: Form,
+    /// What is selected to get that form.
+    pub selected: String,
+    /// An expression that is equal, and but for its collation ordered, as the values are once they are read.
+    pub compared: String,
+}
+
+/// A type with its domains taken off.
+#[derive(Debug, Clone)]
+enum Base {
+    BuiltIn(Type, i32),
+    Enum,
+    Array(Box<Base>),
+    Other,
+}
+
+pub(super) async fn plan(session: &mut Session, flow: &Flow, described: &[Described]) -> Result<Vec<Column>> {
+    let defined = defined_types(session, described).await?;
+    let names: Vec<&str> = described.iter().map(|column| column.name.as_str()).collect();
+    let plan = |column: &Described| {
+        let base = base_of(column.type_oid, column.modifier, &defined);
+        column_of(&column.name, &base, asked_type(flow, &column.name, &names))
+    };
+    Ok(described.iter().map(plan).collect())
+}
+
+enum Defined {
+    Domain { base: u32, modifier: i32 },
+    Array { element: u32 },
+    Enum,
+}
+
+/// Looks up the types that are not built in, and those that they are made of.
+async fn defined_types(session: &mut Session, described: &[Described]) -> Result<HashMap<u32, Defined>> {
+    let oids = described.iter().map(|column| column.type_oid).filter(|oid| Type::from_oid(*oid).is_none());
+    let oids: Vec<String> = oids.map(|oid| oid.to_string()).collect();
+    let mut defined = HashMap::new();
+    if oids.is_empty() {
+        return Ok(defined);
+    }
+    let sql = format!(
+        "WITH RECURSIVE wanted(oid) AS (
+             SELECT unnest('{{{}}}'::oid[])
+             UNION SELECT CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END FROM pg_type JOIN wanted USING (oid))
+         SELECT oid, typtype, typbasetype, typtypmod, typelem, typoutput = 'array_out'::regproc
+         FROM pg_type JOIN wanted USING (oid)",
+        oids.join(",")
+    );
+    for row in session.query(&sql).await?.rows {
+        let definition = match row.text(1) {
+            Some("d") => Defined::Domain { base: row.get(2)?, modifier: row.get(3)? },
+            Some("e") => Defined::Enum,
+            _ if row.is_true(5) => Defined::Array { element: row.get(4)? },
+            _ => continue,
+        };
+        defined.insert(row.get(0)?, definition);
+    }
+    Ok(defined)
+}
+
+fn base_of(oid: u32, modifier: i32, defined: &HashMap<u32, Defined>) -> Base {
+    let array_of = |element| Base::Array(Box::new(base_of(element, modifier, defined)));
+    match (Type::from_oid(oid), defined.get(&oid)) {
+        (Some(Type::INT2_VECTOR | Type::OID_VECTOR), _) | (None, None) => Base::Other,
+        (Some(built_in), _) => match built_in.kind() {
+            Kind::Array(element) => array_of(element.oid()),
+            _ => Base::BuiltIn(built_in, modifier),
+        },
+        (None, Some(Defined::Domain { base, modifier })) => base_of(*base, *modifier, defined),
+        (None, Some(Defined::Array { element })) => array_of(*element),
+        (None, Some(Defined::Enum)) => Base::Enum,
+    }
+}
+
+fn column_of(name: &str, base: &Base, asked: Option<&ColumnType>) -> Column {
+    let column = format!("t.{}", table_name::quote(name, '"'));
+    let cast = |to: &str| format!("{column}::{to}");
+    let (form, selected) = match base {
+        Base::Array(_) if asked == Some(&ColumnType::String) => (Form::Text, cast("text")),
+        Base::Array(item) => {
+            let asked = if let Some(ColumnType::Array(item)) = asked { Some(&**item) } else { None };
+            let (form, cast_to) = scalar_form(item, asked);
+            let selected = match (&**item, cast_to) {
+                (Base::BuiltIn(Type::INET, _), _) => cast("text::text[]"),
+                (_, Some(to)) => cast(&format!("{to}[]")),
+                (_, None) => column.clone(),
+            };
+            (Form::Array(Box::new(form)), selected)
+        }
+        // Its cast to text adds a netmask that PostgreSQL does not print.
+        Base::BuiltIn(Type::INET, _) => (Form::Text, format!("textin(inet_out({column}))")),
+        _ => {
+            let (form, cast_to) = scalar_form(base, asked);
+            (form, cast_to.map_or_else(|| column.clone(), cast))
+        }
+    };
+    let compared = match (base, &form) {
+        // Its cast to text drops the padding, which the values that are read have.
+        (Base::BuiltIn(Type::BPCHAR, _), _) => format!("textin(bpcharout({column}))"),
+        (Base::BuiltIn(_, modifier), Form::Numeric(decimal)) if decimal.may_round(*modifier) => {
+            format!("round({column}, {})", decimal.scale)
+        }
+        (_, Form::Text | Form::Jsonb | Form::Uuid) => format!("{selected}::text"),
+        (_, Form::Array(item)) if item.data_type() == DataType::Utf8 => format!("{selected}::text[]"),
+        _ => selected.clone(),
+    };
+    Column { name: name.to_owned(), form, selected, compared }
+}
+
+/// The form, and the type to cast to if it is not the column's own.
+fn scalar_form(base: &Base, asked: Option<&ColumnType>) -> (Form, Option<&'static str>) {
+    let (built_in, modifier) = match base {
+        Base::BuiltIn(built_in, modifier) => (built_in, *modifier),
+        Base::Enum => return (Form::Text, None),
+        Base::Array(_) | Base::Other => return (Form::Text, Some("text")),
+    };
+    let form = match *built_in {
+        Type::BOOL => Form::Boolean,
+        Type::INT2 => Form::Int16,
+        Type::INT4 => Form::Int32,
+        Type::INT8 => Form::Int64,
+        Type::FLOAT4 => Form::Float32,
+        Type::FLOAT8 => Form::Float64,
+        Type::NUMERIC => match asked {
+            Some(ColumnType::String) => return (Form::Text, Some("text")),
+            Some(ColumnType::Double) => return (Form::Float64, Some("float8")),
+            Some(ColumnType::Float) => return (Form::Float32, Some("float4")),
+            Some(&ColumnType::Decimal { precision, scale }) => Form::Numeric(Decimal::asked(precision, scale)),
+            _ => Form::Numeric(Decimal::declared(modifier)),
+        },
+        Type::DATE => Form::Date,
+        Type::TIMESTAMP => Form::Timestamp { zoned: false },
+        Type::TIMESTAMPTZ => Form::Timestamp { zoned: true },
+        Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME | Type::JSON => Form::Text,
+        Type::JSONB => Form::Jsonb,
+        Type::UUID => Form::Uuid,
+        Type::BYTEA => Form::Bytes,
+        _ => return (Form::Text, Some("text")),
+    };
+    (form, None)
+}

@@ -1,0 +1,250 @@
+//! PostgreSQL: binary `COPY` decoded straight into Arrow, in slices that share one snapshot.
+//!
+//! Each connection runs one read-only transaction of simple queries, with every setting local to it, so a pooler in
+//! transaction mode may sit in between.
+//!
+//! `TRUNCATE` and some `ALTER`s make a table look empty to older snapshots, and an empty read can delete a window.
+//! So rows are only ever read under a snapshot that was taken after their tables were locked: the transaction is
+//! `READ COMMITTED`, an `EXPLAIN` takes `ACCESS SHARE` on all that the read touches, and the next statement's
+//! snapshot is the one that is used or exported. Unlike `LOCK TABLE`, that works for views, matviews and queries.
+
+mod address;
+mod catalog;
+mod columns;
+mod connect;
+mod cut;
+mod decode;
+mod errors;
+mod numeric;
+mod quantiles;
+mod select;
+mod session;
+mod tls;
+mod values;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+pub(super) use catalog::catalog;
+use cut::Pages;
+use decode::Decoder;
+use futures::StreamExt;
+use postgres_protocol::escape::escape_literal;
+use reglaze_flow::source::{Database, Relation};
+use reglaze_flow::{Context, Error, Flow, Result};
+use select::Shape;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use session::Session;
+
+use super::{describe, expect_same_columns, one_piece, settled};
+use crate::{Chunks, Cut, Expected, Opening, Read, Selection, Settled, Sizing, Slice, Source, View};
+
+pub(crate) fn source(
+    flow: &Arc<Flow>,
+    database: &Database,
+    relation: &Relation,
+    row_security: bool,
+) -> Box<dyn Source> {
+    Box::new(Postgres { flow: flow.clone(), database: database.clone(), relation: relation.clone(), row_security })
+}
+
+#[derive(Clone)]
+struct Postgres {
+    flow: Arc<Flow>,
+    database: Database,
+    relation: Relation,
+    row_security: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Shared {
+    /// A read in one slice has none, and takes its own.
+    snapshot: Option<String>,
+}
+
+impl Postgres {
+    /// Starts a transaction and learns the columns in it.
+    async fn begin(&self, snapshot: Option<&str>) -> Result<(Session, Shape)> {
+        let mut session = connect::connect(&self.database).await?;
+        let shape = async {
+            if let Some(snapshot) = snapshot {
+                session.import_snapshot(snapshot).await?;
+            }
+            session.query(&self.preamble(&session, snapshot.is_some())).await?;
+            Shape::find(&mut session, &self.flow, &self.relation).await
+        };
+        match shape.await {
+            Ok(shape) => Ok((session, shape)),
+            Err(error) => session.close_with(Err(error)).await,
+        }
+    }
+
+    fn preamble(&self, session: &Session, imported: bool) -> String {
+        let mut settings = vec![
+            "DateStyle = ISO".to_owned(),
+            "IntervalStyle = postgres".to_owned(),
+            "extra_float_digits = 3".to_owned(),
+            "bytea_output = hex".to_owned(),
+            "standard_conforming_strings = on".to_owned(),
+            format!("TimeZone = {}", escape_literal(self.flow.time_zone.name())),
+            format!("row_security = {}", self.row_security),
+            "idle_in_transaction_session_timeout = 0".to_owned(),
+            "jit = off".to_owned(),
+        ];
+        if let Some(timeout) = &self.database.statement_timeout {
+            let millis = timeout.roughly().as_millis().min(i32::MAX as u128);
+            settings.push(format!("statement_timeout = {millis}"));
+        }
+        if session.major_version() >= 17 {
+            settings.push("transaction_timeout = 0".to_owned());
+        }
+        let mut statements = Vec::new();
+        if imported {
+            // An ALTER that is queued behind the view's lock blocks ours, and the view waits for us. The server
+            // cannot see that cycle, so we give up. This is NOWAIT for every lock, those behind a view included.
+            settings.push("lock_timeout = 250".to_owned());
+            // The slices are parallel already.
+            settings.push("max_parallel_workers_per_gather = 0".to_owned());
+        } else {
+            statements.push("BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY".to_owned());
+        }
+        statements.extend(settings.iter().map(|setting| format!("SET LOCAL {setting}")));
+        if session.major_version() >= 14 {
+            // Ends a statement whose client has gone even if it has no row to send. Some systems lack the means.
+            statements.push(
+                "SELECT set_config('client_connection_check_interval', '1s', true) WHERE version() LIKE '%linux%'"
+                    .to_owned(),
+            );
+        }
+        statements.join(";")
+    }
+}
+
+#[async_trait]
+impl Source for Postgres {
+    fn describe(&self) -> String {
+        describe("postgres", &self.flow, &self.relation)
+    }
+
+    fn route(&self) -> &'static str {
+        "binary COPY"
+    }
+
+    fn connections_held(&self) -> usize {
+        1
+    }
+
+    async fn open(&self, opening: Opening) -> Result<Box<dyn View>> {
+        let may_hold = matches!(opening, Opening::State { may_hold: true });
+        let (session, shape) = self.begin(None).await?;
+        Ok(Box::new(Holder { source: self.clone(), session: Some(session), shape, may_hold, snapshot: None }))
+    }
+
+    async fn read(&self, read: Read) -> Result<Chunks> {
+        let shared: Shared = serde_json::from_value(read.shared.clone()).or_permanent("reading the plan")?;
+        let (mut session, shape) = self.begin(shared.snapshot.as_deref()).await?;
+        if let Err(error) = start_copy(&mut session, &shape, &read, &shared).await {
+            return session.close_with(Err(error)).await;
+        }
+        let decoder = Decoder::new(read.schema, &shape.columns);
+        let chunks = futures::stream::try_unfold((session, decoder), |(mut session, mut decoder)| async move {
+            match decoder.next_chunk(&mut session).await {
+                Ok(Some(chunk)) => Ok(Some((chunk, (session, decoder)))),
+                end => session.close_with(end.map(|_| None)).await,
+            }
+        });
+        Ok(chunks.boxed())
+    }
+
+    async fn check(&self) -> Result<()> {
+        let (session, _) = self.begin(None).await?;
+        session.close_with(Ok(())).await
+    }
+}
+
+async fn start_copy(session: &mut Session, shape: &Shape, read: &Read, shared: &Shared) -> Result<()> {
+    expect_same_columns(&read.schema, &shape.schema)?;
+    let (window, pages) = match &read.slice {
+        Slice::Range(window) => (window, None),
+        Slice::Piece(piece) => {
+            let pages: Option<Pages> = serde_json::from_value(piece.spec.clone()).or_permanent("reading the plan")?;
+            (&read.selection.window, pages)
+        }
+    };
+    let every_column = (0..shape.columns.len()).collect::<Vec<_>>();
+    let select = shape.select(&every_column, &read.selection, window, pages)?;
+    let first = match (&shared.snapshot, &read.slice) {
+        (None, _) => format!("EXPLAIN {select};"),
+        // A bitmap that outgrows work_mem forgets which rows matched, and every row of its pages is tested again.
+        (Some(_), Slice::Range(_)) => "SELECT set_config('work_mem', '32MB', true) \
+             WHERE pg_size_bytes(current_setting('work_mem')) < pg_size_bytes('32MB');"
+            .to_owned(),
+        (Some(_), Slice::Piece(_)) => String::new(),
+    };
+    session.send(&format!("{first}COPY ({select}) TO STDOUT (FORMAT binary)")).await
+}
+
+/// Keeps the snapshot, and the locks that keep it true, while the slices are read.
+struct Holder {
+    source: Postgres,
+    /// `None` once nothing needs holding.
+    session: Option<Session>,
+    shape: Shape,
+    may_hold: bool,
+    snapshot: Option<String>,
+}
+
+impl Holder {
+    async fn cut_in(&mut self, session: &mut Session, selection: &Selection, sizing: Sizing) -> Result<Cut> {
+        let estimate = cut::estimate(session, &self.shape, selection).await?;
+        let mut slicing = None;
+        if self.may_hold {
+            slicing = cut::slice(session, &self.shape, selection, &estimate, sizing).await?;
+        }
+        if slicing.is_some() && self.snapshot.is_none() {
+            self.snapshot = Some(session.query("SELECT pg_export_snapshot()").await?.only_value()?);
+        }
+        Ok(Cut {
+            shared: json!(Shared { snapshot: self.snapshot.clone() }),
+            rows: Some(estimate.rows),
+            bytes: estimate.bytes,
+            slicing: slicing.unwrap_or_else(|| one_piece(estimate.bytes)),
+        })
+    }
+}
+
+#[async_trait]
+impl View for Holder {
+    async fn settle(&mut self, _findings: Vec<Value>, _expected: Expected<'_>) -> Result<Settled> {
+        Ok(settled(self.shape.schema.clone()))
+    }
+
+    async fn cut(&mut self, selection: &Selection, sizing: Sizing) -> Result<Cut> {
+        let mut session = match self.session.take() {
+            Some(session) => session,
+            None => {
+                self.snapshot = None;
+                let (session, shape) = self.source.begin(None).await?;
+                if let Err(error) = expect_same_columns(&self.shape.schema, &shape.schema) {
+                    return session.close_with(Err(error)).await;
+                }
+                session
+            }
+        };
+        // Another attempt is the only way on once the session, and so its locks, are gone.
+        let cut = self.cut_in(&mut session, selection, sizing).await;
+        let cut = cut.map_err(|error| if error.may_pass() { Error::outdated(error) } else { error });
+        if cut.is_err() || self.snapshot.is_none() {
+            return session.close_with(cut).await;
+        }
+        self.session = Some(session);
+        cut
+    }
+
+    async fn close(&mut self) {
+        if let Some(session) = self.session.take() {
+            session.close().await;
+        }
+    }
+}

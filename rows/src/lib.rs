@@ -20,6 +20,8 @@ mod retype;
 mod show;
 pub mod sql;
 mod stored_schema;
+#[cfg(test)]
+mod tests;
 mod transform;
 mod types;
 

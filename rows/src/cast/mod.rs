@@ -65,6 +65,7 @@ impl Cast<'_> {
 
             (Date32 | Date64 | Timestamp(..) | Utf8, Date32 | Timestamp(..)) => self.time(values, to),
             (Date64, Utf8) => self.apply(&self.time(values, &Date32)?, to),
+            (Duration(_), Utf8) => self.duration(values),
             (_, Utf8) if from.is_primitive() => self.by_arrow(values, to),
             (Boolean | Binary, Utf8) | (Utf8, Binary | Boolean) => self.by_arrow(values, to),
             (Boolean, _) if to.is_numeric() => through(&Int8),

@@ -63,6 +63,15 @@ impl Cast<'_> {
         })
     }
 
+    /// Arrow writes a duration that is too long for it as `<invalid>`.
+    pub(super) fn duration(&self, values: &ArrayRef) -> Result<ArrayRef> {
+        let texts = self.by_arrow(values, &DataType::Utf8)?;
+        match texts.as_string::<i32>().iter().position(|text| text.is_some_and(|text| text.starts_with('<'))) {
+            Some(row) => Err(self.misfit(&self.by_arrow(values, &DataType::Int64)?, row, &DataType::Utf8)),
+            None => Ok(texts),
+        }
+    }
+
     fn write_times(&self, values: &ArrayRef, to: &DataType, read: impl Fn(usize) -> Option<Time>) -> Result<ArrayRef> {
         match to {
             DataType::Date32 => self.each::<Date32Type>(values, to, |row| {

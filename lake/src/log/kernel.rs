@@ -1,0 +1,82 @@
+//! Runs the Delta kernel, which blocks, against a table's store.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::error::ArrowError;
+use delta_kernel::{DeltaResult, Engine, Error as KernelError, SnapshotRef};
+use deltalake::logstore::{StorageConfig, default_logstore};
+use parquet::errors::ParquetError;
+use reglaze_flow::{Context, Error, Result};
+use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
+use url::Url;
+
+use crate::Table;
+
+/// The kernel sees every table as the root of a file system. It then sorts listings itself, and never puts the table's
+/// real path in a URL, where it mistakes a `%` for an escape.
+const ROOT: &str = "file:///";
+
+/// Does the kernel's I/O for callers with a single-threaded runtime. It outlives them all, because pooled connections
+/// that were opened on it are shared with the rest of the process.
+static SHARED_RUNTIME: LazyLock<std::io::Result<Runtime>> =
+    LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).thread_name("delta-kernel").enable_all().build());
+
+impl Table {
+    pub(super) async fn with_kernel<T: Send + 'static>(
+        &self,
+        doing: &str,
+        work: impl FnOnce(&dyn Engine) -> DeltaResult<T> + Send + 'static,
+    ) -> Result<T> {
+        let engine = self.engine()?;
+        let span = tracing::Span::current();
+        let done = tokio::task::spawn_blocking(move || span.in_scope(|| work(engine.as_ref()))).await;
+        done.or_permanent(format_args!("{doing} of {}", self.store()))?.map_err(|error| self.explain(doing, error))
+    }
+
+    pub(crate) fn engine(&self) -> Result<Arc<dyn Engine>> {
+        let _entered = match Handle::current().runtime_flavor() {
+            RuntimeFlavor::MultiThread => None,
+            _ => Some(SHARED_RUNTIME.as_ref().or_transient("starting a thread")?.enter()),
+        };
+        let root = Url::parse(ROOT).or_permanent(ROOT)?;
+        let objects = self.store().objects();
+        Ok(default_logstore(objects.clone(), objects, &root, &StorageConfig::default()).engine(None))
+    }
+
+    fn explain(&self, doing: &str, error: KernelError) -> Error {
+        let store = self.store();
+        match error {
+            KernelError::Backtraced { source, .. } => self.explain(doing, *source),
+            KernelError::ObjectStore(error) => store.explain(doing, error),
+            KernelError::Parquet(ParquetError::External(cause))
+            | KernelError::Arrow(ArrowError::ExternalError(cause)) => match cause.downcast() {
+                Ok(error) => store.explain(doing, *error),
+                Err(cause) => Error::transient(format_args!("{doing} of {store}: {cause}")),
+            },
+            // Another process may have cleaned the log between our listing and our read.
+            KernelError::FileNotFound(_) | KernelError::IOError(_) => {
+                Error::transient(format_args!("{doing} of {store}: {error}"))
+            }
+            other => {
+                let cause = other.to_string().replace(ROOT, "");
+                // A listing is not atomic, so it can show a commit and miss the one that was written just before it.
+                let fault = if cause.contains("contiguous") { Error::transient } else { Error::permanent };
+                fault(format!("{doing} of {store}: {cause}"))
+            }
+        }
+    }
+}
+
+/// Finds the log's files for a version, or the latest. `None` if there are none.
+pub(super) fn open(engine: &dyn Engine, version: Option<u64>) -> DeltaResult<Option<SnapshotRef>> {
+    let mut builder = delta_kernel::Snapshot::builder_for(ROOT);
+    if let Some(version) = version {
+        builder = builder.at_version(version);
+    }
+    match builder.build(engine) {
+        Ok(opened) => Ok(Some(opened)),
+        // The kernel has no variant for this.
+        Err(error) if error.to_string().contains("No files in log segment") => Ok(None),
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,81 @@
+//! Which objects the log names, so that cleaning up spares them.
+
+use std::collections::{BTreeMap, HashMap};
+
+use chrono::{DateTime, Utc};
+use futures::{StreamExt, TryStreamExt, stream};
+use reglaze_flow::Result;
+use reglaze_store::Path;
+
+use super::{LOG, kernel, log_entry, replay};
+use crate::{DataFile, Table};
+
+const CONCURRENT_READS: usize = 32;
+
+type Named = HashMap<Path, Option<DateTime<Utc>>>;
+
+impl Table {
+    /// Every path (of data, change data or a deletion vector) that a version in the log or its checkpoints names,
+    /// with when the table stopped needing it, or `None` if the latest version has it.
+    pub async fn named_paths(&self) -> Result<HashMap<Path, Option<DateTime<Utc>>>> {
+        let mut named = Named::new();
+        let Some(latest) = self.snapshot().await? else { return Ok(named) };
+        for file in &latest.files {
+            self.name(&mut named, file, None);
+        }
+
+        let (mut versions, mut checkpoints) = (Vec::new(), BTreeMap::new());
+        for object in self.store().list(&Path::from(LOG)).await? {
+            match log_entry(&object.location) {
+                Some((version, "json")) => versions.push(version),
+                Some((version, kind)) if kind.starts_with("checkpoint.") => {
+                    checkpoints.insert(version, object.last_modified);
+                }
+                _ => {}
+            }
+        }
+
+        // A checkpoint adds nothing to what an unbroken run of commits from before it tells.
+        let gap = versions.windows(2).rfind(|pair| pair[0] + 1 != pair[1]).map(|pair| pair[1]);
+        let unbroken_from = gap.or(versions.first().copied()).unwrap_or(u64::MAX);
+        if unbroken_from > 0 {
+            let needed = checkpoints.range(..unbroken_from).chain(checkpoints.range(unbroken_from..).take(1));
+            let needed: Vec<_> = needed.map(|(version, written)| (*version, *written)).collect();
+            for (version, written) in needed {
+                let doing = format!("reading the checkpoint of version {version}");
+                let files = self.with_kernel(&doing, move |engine| match kernel::open(engine, Some(version))? {
+                    Some(opened) => replay::named_files(engine, &opened),
+                    None => Ok(Vec::new()),
+                });
+                for (file, removed) in files.await? {
+                    let removed = removed.and_then(DateTime::from_timestamp_millis);
+                    self.name(&mut named, &file, Some(removed.unwrap_or(written)));
+                }
+            }
+        }
+
+        let read = |version| async move { self.commit_at(version).await.map(|commit| (version, commit)) };
+        let mut commits = stream::iter(versions).map(read).buffer_unordered(CONCURRENT_READS);
+        while let Some((version, commit)) = commits.try_next().await? {
+            let Some(commit) = commit else { continue };
+            // What was added since the snapshot was read may be live.
+            let until = (version <= latest.version).then_some(commit.timestamp);
+            for file in &commit.adds {
+                self.name(&mut named, file, until);
+            }
+            for file in commit.removes.iter().chain(&commit.changes) {
+                self.name(&mut named, file, Some(commit.timestamp));
+            }
+        }
+        Ok(named)
+    }
+
+    /// Keeps the latest time for a path. One that leads outside the table's folder is not ours to clean.
+    fn name(&self, named: &mut Named, file: &DataFile, until: Option<DateTime<Utc>>) {
+        let vector = file.deletion_vector.as_ref().and_then(|vector| vector.location(self).ok().flatten());
+        for path in self.locate(&file.path).ok().into_iter().chain(vector) {
+            let known = named.entry(path).or_insert(until);
+            *known = known.zip(until).map(|(known, until)| known.max(until));
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! The protocol: which features a table has, and which of them we can honour.
+
+use std::fmt;
+
+use arrow::datatypes::{DataType, Field, Schema};
+use reglaze_flow::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::Shape;
+use super::columns::any_field;
+
+/// From these versions on, features are listed by name.
+const LISTING_READER: u32 = 3;
+const LISTING_WRITER: u32 = 7;
+
+/// The writer version that implies each older feature.
+const LEGACY: [(&str, u32); 7] = [
+    ("appendOnly", 2),
+    ("invariants", 2),
+    ("checkConstraints", 3),
+    ("changeDataFeed", 4),
+    ("generatedColumns", 4),
+    ("columnMapping", 5),
+    ("identityColumns", 6),
+];
+
+/// Features that readers must know, and that we read. A `variant` column is refused apart from its feature.
+const READ: [&str; 11] = [
+    "columnMapping",
+    "deletionVectors",
+    "timestampNtz",
+    "typeWidening",
+    "typeWidening-preview",
+    "v2Checkpoint",
+    "vacuumProtocolCheck",
+    "variantShredding",
+    "variantShredding-preview",
+    "variantType",
+    "variantType-preview",
+];
+
+/// Features that we honour in a write, or that ask nothing of a writer that gives every column a value, changes no
+/// type and never cleans the log.
+const WRITTEN: [&str; 15] = [
+    "allowColumnDefaults",
+    "appendOnly",
+    "changeDataFeed",
+    "checkConstraints",
+    "checkpointProtection",
+    "clustering",
+    "deletionVectors",
+    "domainMetadata",
+    "generatedColumns",
+    "invariants",
+    "timestampNtz",
+    "typeWidening",
+    "typeWidening-preview",
+    "v2Checkpoint",
+    "vacuumProtocolCheck",
+];
+
+pub(super) fn is_honoured(feature: &str) -> bool {
+    WRITTEN.contains(&feature)
+}
+
+/// The features that these columns need.
+pub(super) fn needed_by(schema: &Schema) -> Vec<&'static str> {
+    let local = any_field(schema.fields(), &|field| matches!(field.data_type(), DataType::Timestamp(_, None)));
+    // Spark counts NOT NULL as an invariant, and refuses a table that has one without the feature.
+    let required = |field: &Field| !field.is_nullable();
+    let holds_required = |field: &Field| matches!(field.data_type(), DataType::Struct(inner) if inner.iter().any(|field| required(field)));
+    let not_null = schema.fields().iter().any(|field| required(field)) || any_field(schema.fields(), &holds_required);
+    [local.then_some("timestampNtz"), not_null.then_some("invariants")].into_iter().flatten().collect()
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Protocol {
+    min_reader_version: u32,
+    min_writer_version: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reader_features: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    writer_features: Option<Vec<String>>,
+}
+
+impl Protocol {
+    /// The lowest with these features and at least these versions.
+    pub(super) fn lowest(features: &[&str], reader: u32, writer: u32) -> Self {
+        let needed = features.iter().map(|feature| legacy_version(feature).unwrap_or(LISTING_WRITER));
+        let writer = needed.fold(if reader >= LISTING_READER { LISTING_WRITER } else { writer }, u32::max);
+        let mut protocol = Self {
+            min_reader_version: reader,
+            min_writer_version: writer,
+            reader_features: (reader >= LISTING_READER).then(Vec::new),
+            writer_features: (writer >= LISTING_WRITER).then(Vec::new),
+        };
+        for feature in features {
+            protocol.support(feature);
+        }
+        protocol
+    }
+
+    /// Those listed, or those that an older version implies.
+    fn features(&self) -> Vec<&str> {
+        match &self.writer_features {
+            Some(listed) if self.min_writer_version >= LISTING_WRITER => listed.iter().map(String::as_str).collect(),
+            _ => LEGACY.iter().filter(|(_, since)| *since <= self.min_writer_version).map(|(name, _)| *name).collect(),
+        }
+    }
+
+    pub(super) fn supports(&self, feature: &str) -> bool {
+        self.features().contains(&feature)
+    }
+
+    /// Adds a feature, and keeps all that were implied.
+    pub(super) fn support(&mut self, feature: &str) {
+        if self.supports(feature) {
+            return;
+        }
+        if let Some(version) = legacy_version(feature).filter(|_| self.min_writer_version < LISTING_WRITER) {
+            self.min_writer_version = version;
+            return;
+        }
+        let features: Vec<String> = self.features().into_iter().chain([feature]).map(str::to_owned).collect();
+        if READ.contains(&feature) {
+            self.min_reader_version = LISTING_READER;
+            let mut read = self.reader_features.take().unwrap_or_default();
+            let missing = |name: &&String| READ.contains(&name.as_str()) && !read.contains(name);
+            let missing: Vec<_> = features.iter().filter(missing).cloned().collect();
+            read.extend(missing);
+            self.reader_features = Some(read);
+        }
+        self.min_writer_version = LISTING_WRITER;
+        self.writer_features = Some(features);
+    }
+}
+
+fn legacy_version(feature: &str) -> Option<u32> {
+    LEGACY.iter().find(|(name, _)| *name == feature).map(|(_, version)| *version)
+}
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "reader {}, writer {}", self.min_reader_version, self.min_writer_version)?;
+        match &self.writer_features {
+            Some(features) if !features.is_empty() => write!(f, " ({})", features.join(", ")),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Shape {
+    /// Refuses, by name, a feature that we cannot read.
+    pub fn check_readable(&self) -> Result<()> {
+        refuse("read", self.unreadable())
+    }
+
+    /// Refuses, by name, a feature that we cannot honour in a write.
+    pub fn check_writable(&self) -> Result<()> {
+        let protocol = &self.stored.protocol;
+        let mut refused = self.unreadable();
+        if protocol.min_writer_version > LISTING_WRITER {
+            refused.push(format!("writer version {}", protocol.min_writer_version));
+        }
+        for feature in protocol.features() {
+            if !is_honoured(feature) && self.is_in_use(feature) && !refused.iter().any(|name| name == feature) {
+                refused.push(feature.to_owned());
+            }
+        }
+        refuse("write to", refused)
+    }
+
+    fn unreadable(&self) -> Vec<String> {
+        let Protocol { min_reader_version: version, reader_features, .. } = &self.stored.protocol;
+        let unknown = reader_features.iter().flatten().filter(|feature| !READ.contains(&feature.as_str()));
+        let mut refused: Vec<String> = unknown.cloned().collect();
+        if *version > LISTING_READER {
+            refused.push(format!("reader version {version}"));
+        }
+        // Arrow shows a variant as a struct, so only Delta's schema tells.
+        let schema = || serde_json::from_str(&self.stored.metadata.schema_string);
+        if reader_features.iter().flatten().any(|feature| feature.starts_with("variant"))
+            && schema().is_ok_and(|schema| has_variant(&schema))
+        {
+            refused.push("variantType".to_owned());
+        }
+        refused
+    }
+
+    /// A table may support a feature and not use it. One that we do not know counts as used.
+    fn is_in_use(&self, feature: &str) -> bool {
+        match feature {
+            "columnMapping" => self.is_mapped(),
+            "identityColumns" => any_field(self.schema.fields(), &|field| {
+                field.metadata().keys().any(|key| key.starts_with("delta.identity."))
+            }),
+            "inCommitTimestamp" => self.is_on("delta.enableInCommitTimestamps"),
+            "icebergCompatV1" => self.is_on("delta.enableIcebergCompatV1"),
+            "icebergCompatV2" => self.is_on("delta.enableIcebergCompatV2"),
+            "icebergCompatV3" => self.is_on("delta.enableIcebergCompatV3"),
+            "variantType" | "variantType-preview" | "variantShredding" | "variantShredding-preview" => false,
+            _ => true,
+        }
+    }
+}
+
+fn has_variant(kind: &serde_json::Value) -> bool {
+    let nested = ["type", "elementType", "keyType", "valueType"].into_iter().filter_map(|key| kind.get(key));
+    kind == "variant" || nested.chain(kind["fields"].as_array().into_iter().flatten()).any(has_variant)
+}
+
+fn refuse(action: &str, features: Vec<String>) -> Result<()> {
+    if features.is_empty() {
+        return Ok(());
+    }
+    Err(Error::permanent(format_args!(
+        "reglaze cannot {action} a table that uses {}; drop the feature from the table, or use another table",
+        features.join(", ")
+    )))
+}

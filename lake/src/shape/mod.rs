@@ -1,0 +1,249 @@
+//! A table's columns, properties and protocol.
+
+mod columns;
+mod features;
+mod properties;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, SchemaRef};
+use chrono::{DateTime, Utc};
+pub(crate) use columns::stored_name;
+use features::Protocol;
+use reglaze_flow::{Destination, Error, Result};
+use reglaze_rows::{Rules, find_column, type_name};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::data_file::null_as_default;
+
+/// Of a shape as it is stored in the ledger.
+const FORMAT: u32 = 1;
+
+/// A table's `protocol` and `metaData`: all that is needed to read and write its files. Cheap to clone.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(try_from = "Arc<Stored>", into = "Arc<Stored>")]
+pub struct Shape {
+    stored: Arc<Stored>,
+    schema: SchemaRef,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Stored {
+    format: u32,
+    protocol: Protocol,
+    metadata: Metadata,
+    /// In a folder of plain Parquet files, the column whose day names a file's subfolder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    day_column: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Metadata {
+    id: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    description: Option<String>,
+    format: Value,
+    schema_string: String,
+    partition_columns: Vec<String>,
+    #[serde(default, deserialize_with = "null_as_default")]
+    configuration: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    created_time: Option<i64>,
+}
+
+impl Metadata {
+    fn new(id: &str, schema: &SchemaRef) -> Result<Self> {
+        Ok(Self {
+            id: id.to_owned(),
+            name: None,
+            description: None,
+            format: json!({ "provider": "parquet", "options": {} }),
+            schema_string: columns::to_delta(schema, None)?,
+            partition_columns: Vec::new(),
+            configuration: BTreeMap::new(),
+            created_time: None,
+        })
+    }
+}
+
+impl TryFrom<Arc<Stored>> for Shape {
+    type Error = Error;
+
+    fn try_from(stored: Arc<Stored>) -> Result<Self> {
+        if stored.format > FORMAT {
+            let format = stored.format;
+            return Err(Error::permanent(format_args!(
+                "a table's shape has the newer format {format}; upgrade reglaze"
+            )));
+        }
+        Ok(Self { schema: columns::to_arrow(&stored.metadata.schema_string)?, stored })
+    }
+}
+
+impl From<Shape> for Arc<Stored> {
+    fn from(shape: Shape) -> Self {
+        shape.stored
+    }
+}
+
+impl PartialEq for Shape {
+    fn eq(&self, other: &Self) -> bool {
+        self.stored == other.stored
+    }
+}
+
+impl Shape {
+    pub(crate) fn new(protocol: Protocol, metadata: Metadata, day_column: Option<String>) -> Result<Self> {
+        Arc::new(Stored { format: FORMAT, protocol, metadata, day_column }).try_into()
+    }
+
+    /// Of a new table, with the lowest protocol that the columns and `table_properties` allow.
+    pub fn create(schema: &SchemaRef, destination: &Destination, id: &str, now: DateTime<Utc>) -> Result<Self> {
+        let mut metadata = Metadata::new(id, schema)?;
+        metadata.created_time = Some(now.timestamp_millis());
+        metadata.partition_columns = columns::partition_columns(schema, &destination.partition_by)?;
+        let mut asked = properties::check(&destination.table_properties, schema)?;
+        asked.features.extend(features::needed_by(schema));
+        metadata.configuration = asked.configuration;
+        let shape = Self::new(Protocol::lowest(&asked.features, asked.reader, asked.writer), metadata, None)?;
+        shape.check_change_feed_names()?;
+        Ok(shape)
+    }
+
+    /// Of a folder of plain Parquet files, which are split by the day of `cursor` in UTC.
+    pub fn for_folder(schema: &SchemaRef, cursor: &str) -> Result<Self> {
+        let field = schema.field(find_column(schema, cursor, "cursor_column")?);
+        let name = field.name();
+        if !matches!(field.data_type(), DataType::Date32 | DataType::Timestamp(..)) {
+            return Err(Error::settings(format_args!(
+                "a parquet destination is split by day, but the cursor \"{name}\" is {}; \
+                 use a date or timestamp cursor, or a delta destination",
+                type_name(field.data_type())
+            )));
+        }
+        Self::new(Protocol::lowest(&[], 1, 2), Metadata::new("parquet", schema)?, Some(name.clone()))
+    }
+
+    /// With other columns. The protocol is raised only for a `timestamp_ntz` column. Equal to `self` if they are the same.
+    pub fn with_schema(&self, schema: &SchemaRef) -> Result<Self> {
+        if schema.fields() == self.schema.fields() {
+            return Ok(self.clone());
+        }
+        if let Some(cursor) = self.day_column() {
+            return Self::for_folder(schema, cursor);
+        }
+        let mut stored = Stored::clone(&self.stored);
+        stored.metadata.schema_string = columns::to_delta(schema, Some(&stored.metadata.schema_string))?;
+        stored.metadata.partition_columns = columns::partition_columns(schema, self.partition_columns())
+            .map_err(|error| Error::permanent(error).within("the table's partition columns must stay"))?;
+        let before = features::needed_by(&self.schema);
+        for feature in features::needed_by(schema).into_iter().filter(|feature| !before.contains(feature)) {
+            stored.protocol.support(feature);
+        }
+        let shape = Self::try_from(Arc::new(stored))?;
+        shape.check_change_feed_names()?;
+        Ok(if shape.schema == self.schema { self.clone() } else { shape })
+    }
+
+    pub fn with_description(&self, description: &str) -> Self {
+        let mut shape = self.clone();
+        Arc::make_mut(&mut shape.stored).metadata.description = Some(description.to_owned());
+        shape
+    }
+
+    pub fn with_property(&self, name: &str, value: &str) -> Self {
+        let mut shape = self.clone();
+        Arc::make_mut(&mut shape.stored).metadata.configuration.insert(name.to_owned(), value.to_owned());
+        shape
+    }
+
+    /// In plain types, with partition columns in their places, and with each field's Delta metadata.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    pub fn id(&self) -> &str {
+        &self.stored.metadata.id
+    }
+
+    pub fn description(&self) -> Option<&str> {
+        self.stored.metadata.description.as_deref()
+    }
+
+    pub fn partition_columns(&self) -> &[String] {
+        &self.stored.metadata.partition_columns
+    }
+
+    pub fn property(&self, name: &str) -> Option<&str> {
+        self.stored.metadata.configuration.get(name).map(String::as_str)
+    }
+
+    /// Such as `reader 3, writer 7 (timestampNtz)`.
+    pub fn protocol(&self) -> String {
+        self.stored.protocol.to_string()
+    }
+
+    pub fn rules(&self) -> Rules {
+        let mut rules = columns::rules(&self.schema);
+        for (key, condition) in &self.stored.metadata.configuration {
+            if let Some(name) = key.strip_prefix(properties::CONSTRAINT) {
+                rules.constraints.push((name.to_owned(), condition.clone()));
+            }
+        }
+        rules
+    }
+
+    pub fn append_only(&self) -> bool {
+        self.is_on("delta.appendOnly")
+    }
+
+    pub fn has_change_feed(&self) -> bool {
+        self.is_on("delta.enableChangeDataFeed")
+    }
+
+    pub fn takes_deletion_vectors(&self) -> bool {
+        self.is_on("delta.enableDeletionVectors") && self.stored.protocol.supports("deletionVectors")
+    }
+
+    fn is_on(&self, property: &str) -> bool {
+        self.property(property).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    /// Whether files, statistics and partition values know columns by other names.
+    pub(crate) fn is_mapped(&self) -> bool {
+        self.mapping_mode().is_some()
+    }
+
+    pub(crate) fn mapping_mode(&self) -> Option<&str> {
+        let mode = self.property("delta.columnMapping.mode").filter(|mode| !mode.eq_ignore_ascii_case("none"));
+        mode.filter(|_| self.stored.protocol.supports("columnMapping"))
+    }
+
+    pub(crate) fn day_column(&self) -> Option<&str> {
+        self.stored.day_column.as_deref()
+    }
+
+    pub(crate) fn is_partition_column(&self, field: &Field) -> bool {
+        self.partition_columns().iter().any(|name| name.eq_ignore_ascii_case(field.name()))
+    }
+
+    pub(crate) fn actions(&self) -> [Value; 2] {
+        [json!({ "protocol": self.stored.protocol }), json!({ "metaData": self.stored.metadata })]
+    }
+
+    fn check_change_feed_names(&self) -> Result<()> {
+        let reserved = ["_change_type", "_commit_version", "_commit_timestamp"];
+        let mut names = self.schema.fields().iter().map(|field| field.name());
+        match names.find(|name| reserved.iter().any(|reserved| reserved.eq_ignore_ascii_case(name))) {
+            Some(name) if self.has_change_feed() => Err(Error::permanent(format_args!(
+                "a table with a change feed cannot have a column called \"{name}\"; rename it in the transform"
+            ))),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! The statistics and tags of a file that we wrote, taken from its Parquet footer.
+
+use std::collections::HashSet;
+use std::fmt::Write;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::{DataType, Date32Type, Decimal128Type, DecimalType, Fields, Float32Type, Float64Type};
+use chrono::{DateTime, Datelike};
+use parquet::file::metadata::ParquetMetaData;
+use parquet::file::statistics::Statistics as Chunk;
+use reglaze_flow::Result;
+use reglaze_rows::{Fingerprint, cursor_kind};
+
+use super::Statistics;
+use super::tags::{self, BoundsTag};
+use crate::Shape;
+use crate::data_file::TextMap;
+use crate::write::leaf_count;
+
+const DEFAULT_INDEXED_COLUMNS: usize = 32;
+/// The footer's bounds are longer than this only if they could not be cut short.
+const MAX_TEXT_BOUND: usize = 256;
+
+/// Gathers, while a file is written, the little that its footer will not tell.
+#[derive(Default)]
+pub(crate) struct Summary {
+    pub row_bytes: u64,
+    fingerprint: Option<Fingerprint>,
+    /// Parquet's leaves that hold a NaN, which its bounds leave out and Spark orders above all else.
+    with_nan: HashSet<usize>,
+}
+
+/// What all row groups together tell of one leaf.
+#[derive(Default)]
+struct Leaf {
+    range: Option<(Scalar, Scalar)>,
+    exact: bool,
+    nulls: u64,
+}
+
+#[derive(Clone, PartialEq, PartialOrd)]
+enum Scalar {
+    Whole(i128),
+    Float(f64),
+    Text(String),
+}
+
+impl Summary {
+    pub fn add_fingerprint(&mut self, rows: &RecordBatch) -> Result<()> {
+        *self.fingerprint.get_or_insert_default() += Fingerprint::of(rows)?;
+        Ok(())
+    }
+
+    /// `columns` are those that the file holds, from its leaf number `leaf` on.
+    pub fn look_for_nan(&mut self, columns: &[ArrayRef], mut leaf: usize) {
+        for column in columns {
+            let found = match column.data_type() {
+                DataType::Float32 => column.as_primitive::<Float32Type>().values().iter().any(|value| value.is_nan()),
+                DataType::Float64 => column.as_primitive::<Float64Type>().values().iter().any(|value| value.is_nan()),
+                DataType::Struct(_) => {
+                    self.look_for_nan(column.as_struct().columns(), leaf);
+                    false
+                }
+                _ => false,
+            };
+            self.with_nan.extend(found.then_some(leaf));
+            leaf += leaf_count(column.data_type());
+        }
+    }
+
+    pub fn statistics(&self, shape: &Shape, stored: &Fields, footer: &ParquetMetaData) -> Statistics {
+        let [min, max, nulls] = self.objects(stored, 0, &mut Vec::new(), &mut Indexed::of(shape), footer);
+        let rows = footer.file_metadata().num_rows();
+        let tight = if shape.takes_deletion_vectors() { ",\"tightBounds\":true" } else { "" };
+        format!(r#"{{"numRecords":{rows},"minValues":{{{min}}},"maxValues":{{{max}}},"nullCount":{{{nulls}}}{tight}}}"#)
+            .into()
+    }
+
+    /// The members of `minValues`, `maxValues` and `nullCount`. They are put together as text, so that decimals keep
+    /// every digit.
+    fn objects<'a>(
+        &self,
+        fields: &'a Fields,
+        mut leaf: usize,
+        path: &mut Vec<&'a str>,
+        indexed: &mut Indexed,
+        footer: &ParquetMetaData,
+    ) -> [String; 3] {
+        let mut objects: [String; 3] = Default::default();
+        for field in fields {
+            path.push(field.name());
+            let values = match field.data_type() {
+                DataType::Struct(inner) => self
+                    .objects(inner, leaf, path, indexed, footer)
+                    .map(|members| (!members.is_empty()).then(|| format!("{{{members}}}"))),
+                // A list or map takes up a place among the indexed columns, but its leaves say nothing of it.
+                kind if indexed.take(path) && !kind.is_nested() => self.values(kind, leaf, footer),
+                _ => Default::default(),
+            };
+            for (object, value) in objects.iter_mut().zip(values) {
+                if let Some(value) = value {
+                    let comma = if object.is_empty() { "" } else { "," };
+                    // Writing to a `String` cannot fail.
+                    let _ = write!(object, "{comma}{}:{value}", serde_json::Value::from(field.name().as_str()));
+                }
+            }
+            path.pop();
+            leaf += leaf_count(field.data_type());
+        }
+        objects
+    }
+
+    fn values(&self, data_type: &DataType, leaf: usize, footer: &ParquetMetaData) -> [Option<String>; 3] {
+        let Some(Leaf { range, nulls, .. }) = read_leaf(footer, leaf, data_type) else { return Default::default() };
+        let range = range.filter(|_| !self.with_nan.contains(&leaf));
+        let (min, max) = range.and_then(|(min, max)| json(data_type, &min, 0).zip(json(data_type, &max, 999))).unzip();
+        [min, max, Some(nulls.to_string())]
+    }
+
+    pub fn tags(
+        &self,
+        shape: &Shape,
+        stored: &Fields,
+        exact: &[String],
+        size: u64,
+        footer: &ParquetMetaData,
+    ) -> TextMap {
+        let mut bounds = Vec::new();
+        let mut leaf = 0;
+        for field in stored {
+            if exact.iter().any(|name| name.eq_ignore_ascii_case(field.name()))
+                && let Some(kind) = cursor_kind(field.data_type())
+                && let Some(Leaf { range, exact, nulls }) = read_leaf(footer, leaf, field.data_type())
+            {
+                let (min, max) = range.map(|(min, max)| (min.into_text(), max.into_text())).unzip();
+                bounds.push((field.name().as_str(), BoundsTag { kind, min, max, exact, nulls }));
+            }
+            leaf += leaf_count(field.data_type());
+        }
+        let rows = footer.file_metadata().num_rows().unsigned_abs();
+        tags::encode((size, rows, self.row_bytes), shape.schema().fields(), self.fingerprint, bounds)
+    }
+}
+
+impl Scalar {
+    fn into_text(self) -> String {
+        match self {
+            Self::Whole(value) => value.to_string(),
+            Self::Float(value) => value.to_string(),
+            Self::Text(text) => text,
+        }
+    }
+}
+
+fn read_leaf(footer: &ParquetMetaData, index: usize, data_type: &DataType) -> Option<Leaf> {
+    let mut leaf = Leaf { exact: true, ..Leaf::default() };
+    let mut known = true;
+    for group in footer.row_groups() {
+        let chunk = group.column(index).statistics()?;
+        let nulls = chunk.null_count_opt()?;
+        leaf.nulls += nulls;
+        if nulls == group.num_rows().unsigned_abs() {
+            continue;
+        }
+        let Some((min, max)) = range_of(chunk, data_type) else {
+            known = false;
+            continue;
+        };
+        leaf.exact &= chunk.min_is_exact() && chunk.max_is_exact();
+        leaf.range = Some(match leaf.range {
+            Some((least, most)) => (if min < least { min } else { least }, if max > most { max } else { most }),
+            None => (min, max),
+        });
+    }
+    leaf.range = leaf.range.filter(|_| known);
+    Some(leaf)
+}
+
+fn range_of(chunk: &Chunk, data_type: &DataType) -> Option<(Scalar, Scalar)> {
+    fn both<T>(ends: [Option<&T>; 2], scalar: impl Fn(&T) -> Option<Scalar>) -> Option<(Scalar, Scalar)> {
+        scalar(ends[0]?).zip(scalar(ends[1]?))
+    }
+    match chunk {
+        Chunk::Int32(s) => both([s.min_opt(), s.max_opt()], |value| Some(Scalar::Whole((*value).into()))),
+        Chunk::Int64(s) => both([s.min_opt(), s.max_opt()], |value| Some(Scalar::Whole((*value).into()))),
+        Chunk::Float(s) => both([s.min_opt(), s.max_opt()], |value| Some(Scalar::Float((*value).into()))),
+        Chunk::Double(s) => both([s.min_opt(), s.max_opt()], |value| Some(Scalar::Float(*value))),
+        Chunk::ByteArray(s) if *data_type == DataType::Utf8 => both([s.min_opt(), s.max_opt()], |value| {
+            value.as_utf8().ok().filter(|text| text.len() <= MAX_TEXT_BOUND).map(|text| Scalar::Text(text.to_owned()))
+        }),
+        // A wide decimal, in two's complement with its highest byte first.
+        Chunk::FixedLenByteArray(s) => both([s.min_opt(), s.max_opt()], |value| {
+            let (first, rest) = value.data().split_first()?;
+            let first = i128::from(first.cast_signed());
+            Some(Scalar::Whole(rest.iter().fold(first, |sum, byte| (sum << 8) | i128::from(*byte))))
+        }),
+        _ => None,
+    }
+}
+
+/// `None` for a value that readers cannot parse. A timestamp is moved on by `round_up` microseconds and then cut to
+/// the milliseconds that Delta keeps.
+fn json(data_type: &DataType, value: &Scalar, round_up: i64) -> Option<String> {
+    let is_usual = |year: i32| (1..=9999).contains(&year);
+    match (data_type, value) {
+        (DataType::Date32, Scalar::Whole(day)) => {
+            let day = Date32Type::to_naive_date_opt((*day).try_into().ok()?)?;
+            is_usual(day.year()).then(|| format!("\"{day}\""))
+        }
+        (DataType::Timestamp(_, zone), Scalar::Whole(micros)) => {
+            let millis = (micros + i128::from(round_up)).div_euclid(1000);
+            let at = DateTime::from_timestamp_millis(millis.try_into().ok()?)?;
+            let zone = if zone.is_some() { "Z" } else { "" };
+            is_usual(at.year()).then(|| format!("\"{}{zone}\"", at.format("%Y-%m-%dT%H:%M:%S%.3f")))
+        }
+        (DataType::Decimal128(precision, scale), Scalar::Whole(value)) => {
+            Some(Decimal128Type::format_decimal(*value, *precision, *scale))
+        }
+        (_, Scalar::Whole(value)) => Some(value.to_string()),
+        (_, Scalar::Float(value)) => serde_json::Number::from_f64(*value).map(|number| number.to_string()),
+        (_, Scalar::Text(text)) => serde_json::to_string(text).ok(),
+    }
+}
+
+/// The columns that the table wants statistics of.
+enum Indexed {
+    First(usize),
+    Listed(Vec<Vec<String>>),
+}
+
+impl Indexed {
+    fn of(shape: &Shape) -> Self {
+        if let Some(list) = shape.property("delta.dataSkippingStatsColumns") {
+            return Self::Listed(listed_columns(list));
+        }
+        let count = shape.property("delta.dataSkippingNumIndexedCols").and_then(|text| text.parse::<i64>().ok());
+        Self::First(count.map_or(DEFAULT_INDEXED_COLUMNS, |count| count.try_into().unwrap_or(usize::MAX)))
+    }
+
+    /// To be asked once for each column that is not a struct, in order.
+    fn take(&mut self, path: &[&str]) -> bool {
+        match self {
+            Self::First(0) => false,
+            Self::First(left) => {
+                *left -= 1;
+                true
+            }
+            Self::Listed(listed) => listed.iter().any(|listed| {
+                listed.len() <= path.len() && listed.iter().zip(path).all(|(a, b)| a.eq_ignore_ascii_case(b))
+            }),
+        }
+    }
+}
+
+/// The paths in a list such as ``a, b.c, `d e` ``. One that cannot be parsed lists nothing.
+pub(crate) fn listed_columns(list: &str) -> Vec<Vec<String>> {
+    let names = delta_kernel::expressions::ColumnName::parse_column_name_list(list).unwrap_or_default();
+    names.into_iter().map(|name| name.into_inner()).collect()
+}

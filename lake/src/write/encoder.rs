@@ -1,0 +1,164 @@
+//! Encodes one Parquet file into memory, on the calling thread, a row group at a time.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use arrow::datatypes::SchemaRef;
+use parquet::arrow::ArrowSchemaConverter;
+use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::errors::Result as ParquetResult;
+use parquet::file::metadata::ParquetMetaData;
+use parquet::file::writer::SerializedFileWriter;
+use reglaze_flow::{Context, Result};
+
+use super::encodings::{self, SAMPLE_ROWS};
+use super::sizes::{batch_bytes, leaf_count};
+
+const ROW_GROUP_ROWS: usize = 1 << 20;
+const ROW_GROUP_BYTES: usize = 128 << 20;
+/// What a column holds, beyond what it reports, from its first page on: mostly the state of zstd.
+const COLUMN_OVERHEAD: usize = 512 << 10;
+/// About what a column chunk's metadata takes until the footer is written.
+const CHUNK_METADATA: usize = 600;
+const FILE_OVERHEAD: usize = 12 << 10;
+const ENCODING: &str = "encoding Parquet";
+
+pub(super) struct Encoder {
+    schema: SchemaRef,
+    leaves: usize,
+    budget: usize,
+    /// Started once there are enough rows to choose encodings by.
+    file: Option<(SerializedFileWriter<Vec<u8>>, ArrowRowGroupWriterFactory)>,
+    /// One for each leaf, while a row group is encoded as its rows come. Otherwise its rows are `held`.
+    columns: Vec<ArrowColumnWriter>,
+    held: Vec<RecordBatch>,
+    held_bytes: usize,
+    group_rows: usize,
+}
+
+impl Encoder {
+    /// A row group ends when it takes `budget` bytes.
+    pub fn new(schema: SchemaRef, budget: usize) -> Self {
+        let leaves = schema.fields().iter().map(|field| leaf_count(field.data_type())).sum();
+        let budget = budget.min(ROW_GROUP_BYTES);
+        Self { schema, leaves, budget, file: None, columns: Vec::new(), held: Vec::new(), held_bytes: 0, group_rows: 0 }
+    }
+
+    pub fn write(&mut self, rows: RecordBatch) -> Result<()> {
+        self.group_rows += rows.num_rows();
+        self.held_bytes += batch_bytes(&rows);
+        self.held.push(rows);
+        // With too many columns to keep all their encoders alive, rows are held and encoded column by column.
+        let streams = self.leaves * COLUMN_OVERHEAD <= self.budget.max(32 * COLUMN_OVERHEAD);
+        if streams && self.group_rows >= SAMPLE_ROWS {
+            self.encode_held().or_permanent(ENCODING)?;
+        }
+        if self.group_rows >= ROW_GROUP_ROWS || self.group_memory() >= self.budget {
+            self.end_row_group()?;
+        }
+        Ok(())
+    }
+
+    fn group_memory(&self) -> usize {
+        self.held_bytes + self.columns.iter().map(ArrowColumnWriter::memory_size).sum::<usize>()
+    }
+
+    pub fn memory(&self) -> usize {
+        let groups = self.file.as_ref().map_or(0, |(file, _)| file.flushed_row_groups().len());
+        let metadata = (groups + 1) * self.leaves * CHUNK_METADATA;
+        FILE_OVERHEAD + metadata + self.group_memory() + self.columns.len() * COLUMN_OVERHEAD
+    }
+
+    pub fn end_row_group(&mut self) -> Result<()> {
+        if self.group_rows == 0 { Ok(()) } else { self.write_row_group().or_permanent(ENCODING) }
+    }
+
+    /// What has been encoded since the last call.
+    pub fn take_bytes(&mut self) -> Vec<u8> {
+        self.file.as_mut().map(|(file, _)| std::mem::take(file.inner_mut())).unwrap_or_default()
+    }
+
+    /// The file's remaining bytes, and its footer.
+    pub fn finish(mut self) -> Result<(Vec<u8>, ParquetMetaData)> {
+        self.end_row_group()?;
+        let footer = self.file().and_then(|(file, _)| file.finish()).or_permanent(ENCODING)?;
+        Ok((self.take_bytes(), footer))
+    }
+
+    fn file(&mut self) -> ParquetResult<&mut (SerializedFileWriter<Vec<u8>>, ArrowRowGroupWriterFactory)> {
+        let started = match self.file.take() {
+            Some(started) => started,
+            None => {
+                let schema = ArrowSchemaConverter::new().convert(&self.schema)?;
+                let properties = encodings::properties(&self.sample()?, &schema)?;
+                let file = SerializedFileWriter::new(Vec::new(), schema.root_schema_ptr(), Arc::new(properties))?;
+                let factory = ArrowRowGroupWriterFactory::new(&file, self.schema.clone());
+                (file, factory)
+            }
+        };
+        Ok(self.file.insert(started))
+    }
+
+    fn sample(&self) -> ParquetResult<RecordBatch> {
+        let mut wanted = SAMPLE_ROWS;
+        let (mut pieces, mut bytes) = (Vec::new(), 0);
+        for rows in &self.held {
+            if wanted == 0 || bytes > self.budget / 8 {
+                break;
+            }
+            let piece = rows.slice(0, wanted.min(rows.num_rows()));
+            wanted -= piece.num_rows();
+            bytes += batch_bytes(&piece);
+            pieces.push(piece);
+        }
+        Ok(concat_batches(&self.schema, &pieces)?)
+    }
+
+    fn start_columns(&mut self) -> ParquetResult<()> {
+        if self.columns.is_empty() {
+            let (file, factory) = self.file()?;
+            self.columns = factory.create_column_writers(file.flushed_row_groups().len())?;
+        }
+        Ok(())
+    }
+
+    fn encode_held(&mut self) -> ParquetResult<()> {
+        self.start_columns()?;
+        for rows in self.held.drain(..) {
+            let mut writers = self.columns.iter_mut();
+            for (field, values) in self.schema.fields().iter().zip(rows.columns()) {
+                for (leaf, writer) in compute_leaves(field, values)?.iter().zip(&mut writers) {
+                    writer.write(leaf)?;
+                }
+            }
+        }
+        self.held_bytes = 0;
+        Ok(())
+    }
+
+    fn write_row_group(&mut self) -> ParquetResult<()> {
+        self.start_columns()?;
+        let mut writers = std::mem::take(&mut self.columns).into_iter();
+        let (schema, held) = (self.schema.clone(), std::mem::take(&mut self.held));
+        (self.held_bytes, self.group_rows) = (0, 0);
+
+        let (file, _) = self.file()?;
+        let expected = writers.as_slice().iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum();
+        file.inner_mut().reserve(expected);
+        let mut group = file.next_row_group()?;
+        for (index, field) in schema.fields().iter().enumerate() {
+            let mut writers: Vec<_> = writers.by_ref().take(leaf_count(field.data_type())).collect();
+            for rows in &held {
+                for (leaf, writer) in compute_leaves(field, rows.column(index))?.iter().zip(&mut writers) {
+                    writer.write(leaf)?;
+                }
+            }
+            for writer in writers {
+                writer.close()?.append_to_row_group(&mut group)?;
+            }
+        }
+        group.close()?;
+        Ok(())
+    }
+}

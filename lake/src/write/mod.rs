@@ -1,0 +1,261 @@
+//! Writes a table's rows as Parquet files.
+
+mod encoder;
+mod encodings;
+mod partitions;
+mod sizes;
+mod upload;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use chrono::Utc;
+use encoder::Encoder;
+use partitions::{Gathered, Partition};
+use reglaze_flow::{Context, Error, Result};
+use reglaze_store::Path;
+use sizes::batch_bytes;
+pub(crate) use sizes::leaf_count;
+use upload::{Upload, Uploads};
+
+use crate::read::{Matching, adapt};
+use crate::stats::Summary;
+use crate::{DataFile, Shape, Table, folder, partition};
+
+const CHANGE_DATA: &str = "_change_data";
+/// Below this, row groups would be too small to be worth their metadata.
+const MIN_MEMORY: usize = 1 << 20;
+/// Large batches are encoded in pieces of about this size, so that pages and row groups end when they should.
+const PIECE_BYTES: usize = 4 << 20;
+
+/// Writes rows of a table's schema as Parquet, straight to their final place, with statistics and tags. Rows are
+/// split by partition within the memory given; otherwise a file ends only at [`FileWriter::cut`].
+pub struct FileWriter {
+    shape: Shape,
+    options: WriterOptions,
+    change: Option<Change>,
+    /// The table's columns that files hold, and the schema of those files.
+    stored_columns: Vec<usize>,
+    stored_schema: SchemaRef,
+    /// Rows that wait to be split by partition. `None` for a table that has no partitions.
+    gathered: Option<Gathered>,
+    open: BTreeMap<Partition, OpenFile>,
+    started: usize,
+    uploads: Uploads,
+    written: Vec<DataFile>,
+}
+
+pub struct WriterOptions {
+    /// Files are called `<stem>-<number>.parquet`.
+    pub stem: String,
+    /// Columns whose exact bounds go into the tags.
+    pub exact_bounds: Vec<String>,
+    /// Whether to compute fingerprints for the tags.
+    pub fingerprints: bool,
+    /// About how many bytes it may hold.
+    pub memory: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Change {
+    Insert,
+    Delete,
+}
+
+struct OpenFile {
+    encoder: Encoder,
+    summary: Summary,
+    upload: Upload,
+}
+
+impl OpenFile {
+    fn memory(&self) -> usize {
+        self.encoder.memory() + self.upload.memory()
+    }
+}
+
+impl FileWriter {
+    pub fn new(table: &Table, shape: &Shape, options: WriterOptions) -> Result<Self> {
+        Self::start(table, shape, options, None)
+    }
+
+    /// Writes change data below `_change_data/` instead, with this `_change_type`.
+    pub fn for_changes(table: &Table, shape: &Shape, options: WriterOptions, change: Change) -> Result<Self> {
+        Self::start(table, shape, options, Some(change))
+    }
+
+    fn start(table: &Table, shape: &Shape, mut options: WriterOptions, change: Option<Change>) -> Result<Self> {
+        shape.check_writable()?;
+        if options.stem.is_empty() || options.stem.starts_with(['_', '.']) || options.stem.contains('/') {
+            return Err(Error::permanent(format_args!("{:?} cannot start the name of a data file", options.stem)));
+        }
+        options.memory = options.memory.max(MIN_MEMORY);
+        let is_stored = |field: &Field| !shape.is_partition_column(field) && !field.data_type().is_null();
+        let stored = shape.schema().fields().iter().enumerate().filter(|(_, field)| is_stored(field));
+        let (stored_columns, mut fields): (_, Vec<_>) = stored.map(|(index, field)| (index, field.clone())).unzip();
+        fields.extend(change.map(|_| Arc::new(Field::new("_change_type", DataType::Utf8, true))));
+        Ok(Self {
+            gathered: Gathered::new(shape)?,
+            uploads: Uploads::new(table.store().clone(), options.memory / 4),
+            shape: shape.clone(),
+            options,
+            change,
+            stored_columns,
+            stored_schema: Arc::new(Schema::new(fields)),
+            open: BTreeMap::new(),
+            started: 0,
+            written: Vec::new(),
+        })
+    }
+
+    pub async fn write(&mut self, rows: RecordBatch) -> Result<()> {
+        if rows.num_rows() == 0 {
+            return Ok(());
+        }
+        let rows = self.in_table_schema(rows)?;
+        let Some(gathered) = &mut self.gathered else { return self.encode(&Partition::new(), &rows).await };
+        gathered.add(rows)?;
+        if gathered.memory() > self.options.memory / 2 {
+            self.encode_gathered(false).await?;
+        }
+        Ok(())
+    }
+
+    /// Ends the open files, if any.
+    pub async fn cut(&mut self) -> Result<()> {
+        self.encode_gathered(true).await?;
+        while let Some((partition, file)) = self.open.pop_first() {
+            self.close(partition, file).await?;
+        }
+        Ok(())
+    }
+
+    /// The files are durable when this returns.
+    pub async fn finish(mut self) -> Result<Vec<DataFile>> {
+        self.cut().await?;
+        self.uploads.finish().await?;
+        Ok(self.written)
+    }
+
+    /// Rows may differ from the table in nullability, metadata and the names of list items, which mean nothing here.
+    fn in_table_schema(&self, rows: RecordBatch) -> Result<RecordBatch> {
+        let schema = self.shape.schema();
+        if rows.schema_ref().fields() == schema.fields() {
+            return Ok(rows);
+        }
+        let names = |schema: &Schema| schema.fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>();
+        let (given, due) = (names(rows.schema_ref()), names(schema));
+        if given != due {
+            return Err(Error::permanent(format_args!("the rows have the columns {given:?}, and the table {due:?}")));
+        }
+        let columns = rows.columns().iter().zip(schema.fields()).map(|(column, field)| {
+            adapt(column, field.data_type(), Matching::Name).or_permanent(format_args!("column \"{}\"", field.name()))
+        });
+        RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)
+            .or_permanent("the rows do not fit the table")
+    }
+
+    /// Gives each partition's file one more row group. Between row groups a file holds only compressed bytes, so many
+    /// can stay open.
+    async fn encode_gathered(&mut self, last: bool) -> Result<()> {
+        let Some(gathered) = &mut self.gathered else { return Ok(()) };
+        let (batches, partitions) = gathered.take();
+        let several = partitions.len() > 1;
+        let mut held: usize = self.open.values().map(OpenFile::memory).sum();
+        for (partition, runs) in partitions {
+            held -= self.open.get(&partition).map_or(0, OpenFile::memory);
+            for rows in runs.rows(&batches) {
+                self.encode(&partition, &rows?).await?;
+            }
+            let Some(mut file) = self.open.remove(&partition) else { continue };
+            if several && !last {
+                file.encoder.end_row_group()?;
+                self.uploads.append(&mut file.upload, file.encoder.take_bytes()).await?;
+            }
+            if last || (several && held + file.memory() > self.options.memory / 4) {
+                self.close(partition, file).await?;
+            } else {
+                held += file.memory();
+                self.open.insert(partition, file);
+            }
+        }
+        // Sorted rows leave a file behind in each partition that they have passed.
+        while held > self.options.memory / 2 && self.open.len() > 1 {
+            let largest =
+                self.open.iter().max_by_key(|(_, file)| file.memory()).map(|(partition, _)| partition.clone());
+            let Some((partition, file)) = largest.and_then(|partition| self.open.remove_entry(&partition)) else {
+                break;
+            };
+            held -= file.memory();
+            self.close(partition, file).await?;
+        }
+        Ok(())
+    }
+
+    async fn encode(&mut self, partition: &Partition, rows: &RecordBatch) -> Result<()> {
+        let mut file = match self.open.remove(partition) {
+            Some(file) => file,
+            None => self.open_file(partition)?,
+        };
+        let bytes = batch_bytes(rows);
+        file.summary.row_bytes += bytes as u64;
+        if self.options.fingerprints && self.change.is_none() {
+            file.summary.add_fingerprint(rows)?;
+        }
+        let stored = self.stored(rows)?;
+        file.summary.look_for_nan(stored.columns(), 0);
+
+        let count = rows.num_rows();
+        let step = count.div_ceil(bytes.div_ceil(PIECE_BYTES.min(self.options.memory / 4)).max(1));
+        for start in (0..count).step_by(step) {
+            file.encoder.write(stored.slice(start, step.min(count - start)))?;
+            self.uploads.append(&mut file.upload, file.encoder.take_bytes()).await?;
+        }
+        self.open.insert(partition.clone(), file);
+        Ok(())
+    }
+
+    fn stored(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        let mut columns: Vec<ArrayRef> = self.stored_columns.iter().map(|index| rows.column(*index).clone()).collect();
+        if let Some(change) = self.change {
+            let name = if change == Change::Insert { "insert" } else { "delete" };
+            columns.push(Arc::new(StringArray::new_repeated(name, rows.num_rows())));
+        }
+        RecordBatch::try_new(self.stored_schema.clone(), columns).or_permanent("the rows do not fit the table")
+    }
+
+    fn open_file(&mut self, partition: &Partition) -> Result<OpenFile> {
+        // Inserts take the even numbers and deletes the odd, so that their writers may share a stem.
+        let (top, number) = match self.change {
+            Some(change) => (Some(CHANGE_DATA), self.started * 2 + usize::from(change == Change::Delete)),
+            None => (self.shape.day_column().map(|_| folder::STAGED), self.started),
+        };
+        self.started += 1;
+        let mut parts: Vec<String> = top.map(str::to_owned).into_iter().collect();
+        parts.extend(partition.iter().map(|(column, value)| partition::folder_name(column, value.as_deref())));
+        parts.push(format!("{}-{number:05}.parquet", self.options.stem));
+        let path = Path::parse(parts.join("/")).or_permanent("naming a data file")?;
+        let share = if self.gathered.is_some() { 4 } else { 2 };
+        let encoder = Encoder::new(self.stored_schema.clone(), self.options.memory / share);
+        Ok(OpenFile { encoder, summary: Summary::default(), upload: Upload::new(path) })
+    }
+
+    async fn close(&mut self, partition: Partition, file: OpenFile) -> Result<()> {
+        let OpenFile { encoder, summary, mut upload } = file;
+        let (rest, footer) = encoder.finish()?;
+        self.uploads.append(&mut upload, rest).await?;
+
+        let mut file = DataFile::bare(partition::log_path(upload.path().as_ref()), upload.size());
+        file.partition_values = partition.into_iter().collect();
+        if self.change.is_none() {
+            let stored = self.stored_schema.fields();
+            file.modification_time = Utc::now().timestamp_millis();
+            file.stats = Some(summary.statistics(&self.shape, stored, &footer));
+            file.tags = summary.tags(&self.shape, stored, &self.options.exact_bounds, file.size, &footer);
+        }
+        self.written.push(file);
+        self.uploads.end(upload).await
+    }
+}

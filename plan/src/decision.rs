@@ -1,0 +1,76 @@
+//! The one create-only object that ends an attempt.
+
+use std::collections::BTreeSet;
+
+use reglaze_flow::Window;
+use reglaze_lake::{Commit, DataFile, Shape};
+use serde::{Deserialize, Serialize};
+
+use crate::{AttemptId, Bounds, Counts, Held, Outcome};
+
+/// The committer, `cancel`, a takeover and `cleanup` race to write it. Whoever reads it can carry it out.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    Commit(Box<Decided>),
+    /// The window ends with no commit.
+    End(Box<Outcome>),
+    /// The attempt counts for nothing, and its files may go.
+    Abort,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Decided {
+    /// The version that the attempt planned on. `None` if there was no table.
+    pub base: Option<u64>,
+    pub shape: Shape,
+    pub commit: Commit,
+    pub footprint: Footprint,
+    /// The paths of the files that the attempt read, or left in place because of what they hold.
+    pub relied_on: BTreeSet<String>,
+    /// What the outcome is once the commit is in the log, but for its version.
+    pub outcome: Outcome,
+}
+
+/// The rows of a table that a commit depends on. Another writer's rows matter to it only there.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Footprint {
+    Nothing,
+    Window { columns: Vec<String>, window: Window },
+    Everything,
+}
+
+impl Footprint {
+    pub fn may_touch(&self, shape: &Shape, file: &DataFile) -> bool {
+        match self {
+            Self::Nothing => false,
+            Self::Window { columns, window } => Held::in_file(shape, file, columns, window) != Held::None,
+            Self::Everything => true,
+        }
+    }
+}
+
+pub const NOTE_FORMAT: u32 = 1;
+
+/// What a commit of ours says of itself, in `commitInfo.reglaze`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    pub format: u32,
+    pub attempt: AttemptId,
+    pub flow: String,
+    pub request_id: String,
+    /// The strategy, or `reload`, `undo` or `compact`.
+    pub action: String,
+    pub window: Bounds,
+    pub counts: Counts,
+    pub footprint: Footprint,
+    pub trace_id: Option<String>,
+}
+
+impl Note {
+    /// `None` for another writer's commit.
+    pub fn of(commit: &Commit) -> Option<Self> {
+        Self::deserialize(commit.note.as_ref()?).ok()
+    }
+}

@@ -1,0 +1,251 @@
+//! What one job is to do. Columns have the table's names, except in a [`Selection`].
+
+use chrono::{DateTime, Utc};
+use reglaze_flow::{Cursor, KeyRule, Window};
+use reglaze_lake::{Bounds, DataFile, Shape};
+use reglaze_rows::StoredSchema;
+use reglaze_sources::{Selection, Slice};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Extent, Span};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Job {
+    pub flow: String,
+    /// Of the settings that the job was planned with. A worker with other settings refuses it.
+    pub digest: String,
+    pub request_id: String,
+    pub label: String,
+    pub now: DateTime<Utc>,
+    pub task: Task,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Task {
+    /// Learns a source's columns.
+    Survey(Value),
+    /// Reads slices of the source.
+    Read { intake: Box<Intake>, slices: Vec<Slice>, sink: Sink },
+    /// Writes staged rows, if there are any, in place of rows of the table.
+    Write { output: Output, staged: Staged, replace: Replace },
+    /// Decides between staged key groups and the table's, and writes the winners.
+    Merge { output: Output, staged: Staged, keys: Vec<String>, rule: KeyRule, files: KeyedFiles },
+    /// Finds the table's rows that have one of the staged keys.
+    Match { shape: Shape, staged: Staged, keys: Vec<String>, files: Vec<DataFile> },
+    /// Fails if a staged key is there twice.
+    Unique { staged: Staged, keys: Vec<String> },
+    /// Fingerprints the table's rows, range by range.
+    Sum { shape: Shape, files: Vec<DataFile>, only: Doom, ranges: Ranges },
+}
+
+impl Task {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Survey(_) => "survey",
+            Self::Read { .. } => "read",
+            Self::Write { .. } => "write",
+            Self::Merge { .. } => "merge",
+            Self::Match { .. } => "match",
+            Self::Unique { .. } => "unique",
+            Self::Sum { .. } => "sum",
+        }
+    }
+
+    pub fn reads_source(&self) -> bool {
+        matches!(self, Self::Survey(_) | Self::Read { .. })
+    }
+}
+
+/// How a source's rows become the table's.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Intake {
+    pub shared: Value,
+    pub source_schema: StoredSchema,
+    pub selection: Selection,
+    /// Only rows for which this is true are taken.
+    pub predicate: Option<String>,
+    pub shape: Shape,
+    /// A NULL here makes a bad batch.
+    pub sequence: Option<String>,
+    /// A bad batch is reported, and does not fail the job.
+    pub survives_bad_batches: bool,
+    pub not_null: Vec<String>,
+    /// Each of these sets of columns is also staged on its own, in its order.
+    pub key_sets: Vec<Vec<String>>,
+}
+
+/// Where the rows of a slice go.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sink {
+    /// The slice has all of the rows of its range, so it is written at once.
+    Table(Box<Output>, Replace),
+    /// The rows are staged in the order of these columns, for a later job to take by range.
+    Stage(Vec<String>),
+    Sums(Ranges),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Output {
+    pub shape: Shape,
+    /// The columns that files are in order of.
+    pub layout: Vec<String>,
+    pub exact_bounds: Vec<String>,
+    pub fingerprints: bool,
+    /// The Arrow bytes that a file aims to hold.
+    pub file_bytes: u64,
+    /// Whether to write change data. If one job of a commit does, all must.
+    pub change_data: bool,
+}
+
+/// The files whose rows a job's rows take the place of. No other job of the attempt changes them.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Replace {
+    pub doom: Doom,
+    /// All of their rows go.
+    pub covered: Vec<DataFile>,
+    /// Some of their rows may go.
+    pub edges: Vec<Edge>,
+    /// Rewritten although none of their rows go.
+    pub compact: Vec<DataFile>,
+    /// For `append`: no row goes. Instead, each doomed row cancels one new row that equals it in these columns.
+    pub unless_present: Option<Vec<String>>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Edge {
+    pub file: DataFile,
+    /// Staged bitmaps of rows that go whatever the [`Doom`].
+    pub deletions: Vec<Extent>,
+}
+
+/// Which of the table's rows are replaced.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Doom {
+    #[default]
+    Nothing,
+    Window {
+        columns: Vec<String>,
+        window: Window,
+    },
+    Predicate(String),
+    Everything,
+}
+
+/// The staged rows in one span.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Staged {
+    pub span: Span,
+    /// Blocks that may have some.
+    pub blocks: Vec<Extent>,
+    /// In order. Their rows are left out.
+    pub bad_batches: Vec<u64>,
+}
+
+impl Staged {
+    pub const NOTHING: Self = Self { span: Span::ALL, blocks: Vec::new(), bad_batches: Vec::new() };
+}
+
+/// The files that may hold a job's keys.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct KeyedFiles {
+    /// No other job has keys in them, so this one changes them.
+    pub owned: Vec<DataFile>,
+    /// The job only reports which of their rows go.
+    pub shared: Vec<DataFile>,
+}
+
+/// Ranges of the cursor, numbered from 0. Range `n` ends at `cuts[n]`, and the first also has the NULLs.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Ranges {
+    /// A row counts at the first of these that is not NULL.
+    pub columns: Vec<String>,
+    pub cuts: Vec<Cursor>,
+}
+
+/// How many of a file's rows are in a window, as far as the log tells.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Held {
+    None,
+    Some,
+    All,
+}
+
+impl Held {
+    pub fn in_file(shape: &Shape, file: &DataFile, columns: &[String], window: &Window) -> Self {
+        Self::by_bounds(&columns.iter().map(|column| shape.bounds(file, column)).collect::<Vec<_>>(), window)
+    }
+
+    /// A row is in the window if any of its cursors is, or if all are NULL and the window has the NULLs.
+    pub fn by_bounds(cursors: &[Bounds], window: &Window) -> Self {
+        let at_least = |value: &Option<Cursor>, bound: &Cursor| value.as_ref().is_some_and(|value| value >= bound);
+        let below = |value: &Option<Cursor>, bound: &Cursor| value.as_ref().is_some_and(|value| value < bound);
+        let values_inside = |bounds: &Bounds| {
+            bounds.all_null
+                || window.start.as_ref().is_none_or(|start| at_least(&bounds.min, start))
+                    && window.end.as_ref().is_none_or(|end| below(&bounds.max, end))
+        };
+        let values_outside = |bounds: &Bounds| {
+            bounds.all_null
+                || window.start.as_ref().is_some_and(|start| below(&bounds.max, start))
+                || window.end.as_ref().is_some_and(|end| at_least(&bounds.min, end))
+        };
+        let always_set = cursors.iter().any(|bounds| bounds.no_nulls);
+        if cursors.iter().any(|bounds| bounds.no_nulls && values_inside(bounds))
+            || (window.nulls && cursors.iter().all(values_inside))
+        {
+            Self::All
+        } else if cursors.iter().all(values_outside) && (always_set || !window.nulls) {
+            Self::None
+        } else {
+            Self::Some
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every file of two rows and two cursors over a few values, against every window over them.
+    #[test]
+    fn bounds_never_claim_more_than_the_rows_show() {
+        let values = [None, Some(0), Some(1), Some(2)];
+        let pairs: Vec<_> = values.iter().flat_map(|a| values.map(|b| [*a, b])).collect();
+        let cursor = |value: Option<i128>| value.map(Cursor::Integer);
+        let bounds = |column: [Option<i128>; 2]| Bounds {
+            min: cursor(column.iter().flatten().min().copied()),
+            max: cursor(column.iter().flatten().max().copied()),
+            exact: true,
+            no_nulls: column.iter().all(Option::is_some),
+            all_null: column.iter().all(Option::is_none),
+        };
+        let mut decided = 0;
+        for (a, b) in pairs.iter().flat_map(|a| pairs.iter().map(move |b| (*a, *b))) {
+            for ([start, end], nulls) in pairs.iter().flat_map(|pair| [(*pair, false), (*pair, true)]) {
+                let window = Window { start: cursor(start), end: cursor(end), nulls };
+                let inside = |row: usize| match [a[row], b[row]] {
+                    [None, None] => nulls,
+                    both => both.into_iter().filter_map(cursor).any(|value| window.contains(&value)),
+                };
+                let count = (0..2).filter(|row| inside(*row)).count();
+                match Held::by_bounds(&[bounds(a), bounds(b)], &window) {
+                    Held::Some => continue,
+                    held => assert_eq!(count, if held == Held::All { 2 } else { 0 }, "{a:?} {b:?} {window:?}"),
+                }
+                decided += 1;
+            }
+        }
+        assert!(decided > 4000, "only {decided} files were decided by their bounds");
+    }
+
+    #[test]
+    fn a_file_with_no_statistics_is_read_unless_the_window_is_everything() {
+        let window = Window { start: Some(Cursor::Integer(1)), end: None, nulls: false };
+        assert_eq!(Held::by_bounds(&[Bounds::default()], &window), Held::Some);
+        assert_eq!(Held::by_bounds(&[Bounds::default()], &Window::EVERYTHING), Held::All);
+    }
+}

@@ -1,0 +1,38 @@
+//! A request as the ledger keeps it.
+
+use chrono::{DateTime, Utc};
+use reglaze_flow::{Error, Resolved};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Accepted {
+    pub id: String,
+    pub flow: String,
+    pub accepted_at: DateTime<Utc>,
+    /// Fixed here, so that every attempt means the same by "now".
+    pub now: DateTime<Utc>,
+    /// At least one. They run in order, one commit each, until one fails.
+    pub parts: Vec<Part>,
+    pub reload: bool,
+    pub allow_row_drop: bool,
+    /// `run --where`.
+    pub predicate: Option<String>,
+    /// Requests that must succeed first.
+    pub after: Vec<String>,
+    /// Any coordinator may carry it on. One made by `run` ends with its process.
+    pub resumable: bool,
+    pub traceparent: Option<String>,
+    pub trace_id: Option<String>,
+    /// Why it cannot run at all.
+    pub refusal: Option<Error>,
+}
+
+/// One window of a request.
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+pub struct Part {
+    /// The bounds as typed.
+    pub start: Option<String>,
+    pub end: Option<String>,
+    /// A window that is already decided, as in a retry or a repair.
+    pub resolved: Option<Resolved>,
+}

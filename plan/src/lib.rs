@@ -1,7 +1,8 @@
 //! What the coordinator and the workers agree on: requests, jobs, their reports, and how an attempt ends.
 //!
-//! These are the values that the ledger stores. Nothing here does I/O.
+//! These are the values that the ledger stores. [`Access`] leads from a flow to its source and table.
 
+mod access;
 mod attempt;
 mod decision;
 mod job;
@@ -10,6 +11,7 @@ mod outcome;
 mod report;
 mod request;
 
+pub use access::{Access, Configured};
 pub use attempt::{AttemptId, Owner, SCRATCH};
 pub use decision::{Decided, Decision, Footprint, NOTE_FORMAT, Note};
 pub use job::{Doom, Edge, Held, Intake, Job, KeyedFiles, Output, Ranges, Replace, Sink, Staged, Task};

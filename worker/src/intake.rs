@@ -1,0 +1,119 @@
+//! Makes a source's rows the table's: `types`, the window, the transform, the table's rules and the checks on each row.
+
+use arrow::array::{Array, AsArray, BooleanArray, RecordBatch, UInt64Array};
+use arrow::datatypes::DataType;
+use reglaze_flow::{Context, Error, Result, Window};
+use reglaze_plan::Intake;
+use reglaze_rows::{Conform, Predicate, Retype, Transform, in_window, show_row};
+
+use crate::shop::Shop;
+use crate::sort::{Batched, filter, mask};
+
+/// How many rows an error shows, and how many of their columns.
+const ROWS_SHOWN: usize = 3;
+const COLUMNS_SHOWN: usize = 6;
+
+pub(crate) struct Pipeline {
+    retype: Retype,
+    cursors: Vec<usize>,
+    window: Window,
+    transform: Transform,
+    /// Judged before the table's rules, so that a row which is not taken breaks none.
+    early_predicate: Option<Predicate>,
+    conform: Conform,
+    /// One that names a column which only the table has.
+    late_predicate: Option<Predicate>,
+    sequence: Option<String>,
+    not_null: Vec<String>,
+}
+
+impl Pipeline {
+    pub(crate) fn new(shop: &Shop, intake: &Intake) -> Result<Self> {
+        let retype = Retype::new(&intake.source_schema.0, &shop.flow.columns, shop.moment.zone)?;
+        let transform = Transform::new(retype.schema(), &shop.flow.columns.transform, shop.moment)?;
+        let conform = Conform::new(transform.schema(), intake.shape.schema(), &intake.shape.rules(), shop.moment)?;
+        // Whole groups have rows outside the window.
+        let cursors = if intake.selection.whole_groups.is_empty() { &intake.selection.cursors[..] } else { &[] };
+        let cursors = cursors.iter().map(|name| retype.schema().index_of(name).or_permanent("finding the cursor"));
+        let predicate = |schema| intake.predicate.as_ref().map(|sql| Predicate::new(sql, schema, shop.moment)).transpose();
+        let (early_predicate, late_predicate) = match predicate(transform.schema()) {
+            Ok(early) => (early, None),
+            Err(_) => (None, predicate(intake.shape.schema())?),
+        };
+        Ok(Self {
+            cursors: cursors.collect::<Result<_>>()?,
+            window: intake.selection.window.clone(),
+            retype,
+            transform,
+            early_predicate,
+            conform,
+            late_predicate,
+            sequence: intake.sequence.clone(),
+            not_null: intake.not_null.clone(),
+        })
+    }
+
+    /// `range` is the part of the window that the slice is for.
+    pub(crate) fn apply(&self, rows: RecordBatch, batches: UInt64Array, range: Option<&Window>) -> Result<Batched> {
+        let mut taken = Batched { rows: self.retype.apply(rows)?, batches };
+        for window in [Some(&self.window), range].into_iter().flatten() {
+            if !self.cursors.is_empty() && *window != Window::EVERYTHING {
+                taken = keep(&self.in_window(&taken.rows, window)?, taken)?;
+            }
+        }
+        let (rows, passed) = self.transform.apply(taken.rows)?;
+        let batches = passed.map_or(Ok(taken.batches.clone()), |passed| filter_batches(&taken.batches, &passed))?;
+        taken = Batched { rows, batches };
+        if let Some(predicate) = &self.early_predicate {
+            taken = keep(&predicate.matches(&taken.rows)?, taken)?;
+        }
+        taken.rows = self.conform.apply(taken.rows)?;
+        if let Some(predicate) = &self.late_predicate {
+            taken = keep(&predicate.matches(&taken.rows)?, taken)?;
+        }
+        if let Some(column) = &self.sequence
+            && let Some(rows) = rows_with_null(&taken.rows, column)
+        {
+            return Err(Error::bad_batch(format!("{column:?}, which is sequence_by, is NULL in {rows}; give each row a value")));
+        }
+        Ok(taken)
+    }
+
+    /// The flow's `checks`, which fail the run whatever `on_bad_batch` says.
+    pub(crate) fn check(&self, rows: &RecordBatch) -> Result<()> {
+        match self.not_null.iter().find_map(|column| Some((column, rows_with_null(rows, column)?))) {
+            Some((column, rows)) => Err(Error::permanent(format!(
+                "the check not_null failed: {column:?} is NULL in {rows}; mend the source, or change checks"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn in_window(&self, rows: &RecordBatch, window: &Window) -> Result<BooleanArray> {
+        let cursors = self.cursors.iter().map(|index| rows.column(*index).clone());
+        let cursors: Vec<_> = cursors.filter(|values| values.data_type() != &DataType::Null).collect();
+        if cursors.is_empty() {
+            return Ok(mask(std::iter::repeat_n(window.nulls, rows.num_rows())));
+        }
+        in_window(&cursors, window)
+    }
+}
+
+fn keep(wanted: &BooleanArray, taken: Batched) -> Result<Batched> {
+    if wanted.true_count() == wanted.len() {
+        return Ok(taken);
+    }
+    Ok(Batched { rows: filter(&taken.rows, wanted)?, batches: filter_batches(&taken.batches, wanted)? })
+}
+
+fn filter_batches(batches: &UInt64Array, wanted: &BooleanArray) -> Result<UInt64Array> {
+    Ok(arrow::compute::filter(batches, wanted).or_permanent("filtering rows")?.as_primitive().clone())
+}
+
+/// A few of the rows in which `column` is NULL, if there are any.
+fn rows_with_null(rows: &RecordBatch, column: &str) -> Option<String> {
+    let values = rows.column_by_name(column).filter(|values| values.null_count() > 0)?;
+    let columns: Vec<_> = (0..rows.num_columns().min(COLUMNS_SHOWN)).collect();
+    let at_fault = (0..rows.num_rows()).filter(|row| values.is_null(*row)).take(ROWS_SHOWN);
+    Some(at_fault.map(|row| format!("({})", show_row(rows, &columns, row))).collect::<Vec<_>>().join(", "))
+}

@@ -1,0 +1,154 @@
+//! The job that reads slices of the source.
+
+use std::sync::atomic::Ordering;
+
+use arrow::array::{RecordBatch, UInt64Array};
+use futures::TryStreamExt;
+use reglaze_flow::{Context, Error, Fault, Feed, Result, Window};
+use reglaze_plan::{BadBatch, Intake, Order, Report, Sink};
+use reglaze_sources::{Chunk, Read, Slice};
+
+use crate::intake::Pipeline;
+use crate::replace::Replacement;
+use crate::shop::Shop;
+use crate::sort::{Batched, Stager};
+use crate::sum::Sums;
+
+enum Outlet<'a> {
+    Table(Box<Replacement<'a>>),
+    Stage(Stager<'a>),
+    Sums(Sums<'a>),
+}
+
+struct Reader<'a> {
+    shop: &'a Shop,
+    intake: &'a Intake,
+    pipeline: Pipeline,
+    outlet: Outlet<'a>,
+    /// The columns of each key set, and where they go.
+    key_sets: Vec<(Vec<usize>, Stager<'a>)>,
+    report: Report,
+}
+
+pub(crate) async fn run(shop: &Shop, intake: &Intake, slices: Vec<Slice>, sink: Sink) -> Result<Report> {
+    let mut reader = Reader::new(shop, intake, &sink).await?;
+    for slice in slices {
+        reader.read(slice).await?;
+        if reader.must_stop() {
+            return Ok(reader.report);
+        }
+    }
+    reader.finish().await
+}
+
+impl<'a> Reader<'a> {
+    async fn new(shop: &'a Shop, intake: &'a Intake, sink: &'a Sink) -> Result<Self> {
+        let schema = intake.shape.schema();
+        let key_memory = shop.memory / 6;
+        let memory = shop.memory.saturating_sub(key_memory * intake.key_sets.len());
+        let outlet = match sink {
+            Sink::Table(output, replace) => {
+                Outlet::Table(Box::new(Replacement::begin(shop, output, replace.clone(), memory).await?))
+            }
+            Sink::Stage(columns) => Outlet::Stage(Stager::new(shop, Order::new(schema, columns)?, memory * 3 / 4)),
+            Sink::Sums(ranges) => Outlet::Sums(Sums::new(ranges)),
+        };
+        let mut key_sets = Vec::new();
+        for keys in &intake.key_sets {
+            let columns = crate::keyed::indices(schema, keys)?;
+            let order = Order::new(&schema.project(&columns).or_permanent("staging keys")?, keys)?;
+            key_sets.push((columns, Stager::new(shop, order, key_memory)));
+        }
+        Ok(Self { shop, intake, pipeline: Pipeline::new(shop, intake)?, outlet, key_sets, report: Report::default() })
+    }
+
+    fn must_stop(&self) -> bool {
+        !self.intake.survives_bad_batches && !self.report.bad_batches.is_empty()
+    }
+
+    async fn read(&mut self, slice: Slice) -> Result<()> {
+        let (batch, range) = match &slice {
+            Slice::Piece(piece) => (piece.batch, None),
+            Slice::Range(range) => (0, Some(range.clone())),
+        };
+        let read = Read {
+            shared: self.intake.shared.clone(),
+            schema: self.intake.source_schema.0.clone(),
+            selection: self.intake.selection.clone(),
+            slice,
+            scratch: self.shop.scratch.clone(),
+        };
+        let whole = async {
+            let mut chunks = self.shop.source.read(read).await?;
+            while !self.must_stop()
+                && let Some(chunk) = chunks.try_next().await?
+            {
+                self.take(chunk, batch, range.as_ref()).await?;
+            }
+            Ok::<(), Error>(())
+        };
+        match whole.await {
+            Err(error) if error.fault() == Fault::BadBatch => self.report.bad_batches.push(BadBatch { batch, error }),
+            ended => return ended,
+        }
+        Ok(())
+    }
+
+    async fn take(&mut self, chunk: Chunk, batch: u64, range: Option<&Window>) -> Result<()> {
+        for warning in chunk.warnings {
+            if !self.report.warnings.contains(&warning) {
+                self.report.warnings.push(warning);
+            }
+        }
+        let Some(batches) = chunk.batches.map(UInt64Array::from) else {
+            let batches = UInt64Array::from_value(batch, chunk.rows.num_rows());
+            return self.pass(self.apply(chunk.rows, batches, range)?).await;
+        };
+        if let Ok(taken) = self.apply(chunk.rows.clone(), batches.clone(), range) {
+            return self.pass(taken).await;
+        }
+        // One batch at a time, to find those at fault.
+        let mut first = 0;
+        for same in batches.values().chunk_by(u64::eq) {
+            match self.apply(chunk.rows.slice(first, same.len()), batches.slice(first, same.len()), range) {
+                Ok(taken) => self.pass(taken).await?,
+                Err(error) => self.report.bad_batches.push(BadBatch { batch: same[0], error }),
+            }
+            first += same.len();
+        }
+        Ok(())
+    }
+
+    /// In a stream, a row that cannot be taken makes its batch a bad one.
+    fn apply(&self, rows: RecordBatch, batches: UInt64Array, range: Option<&Window>) -> Result<Batched> {
+        let is_stream = matches!(self.shop.flow.strategy.feed(), Some(Feed::Stream { .. }));
+        self.pipeline.apply(rows, batches, range).map_err(|error| if is_stream { Error::bad_batch(error) } else { error })
+    }
+
+    async fn pass(&mut self, Batched { rows, batches }: Batched) -> Result<()> {
+        self.pipeline.check(&rows)?;
+        self.report.rows_read += rows.num_rows() as u64;
+        self.shop.rows.store(self.report.rows_read, Ordering::Relaxed);
+        for (columns, stager) in &mut self.key_sets {
+            stager.push(&rows.project(columns).or_permanent("staging keys")?, &batches).await?;
+        }
+        match &mut self.outlet {
+            Outlet::Table(replacement) => replacement.push(rows).await,
+            Outlet::Stage(stager) => stager.push(&rows, &batches).await,
+            Outlet::Sums(sums) => sums.add(&rows),
+        }
+    }
+
+    async fn finish(self) -> Result<Report> {
+        let mut report = self.report;
+        for (_, stager) in self.key_sets {
+            report.key_runs.push(stager.finish().await?);
+        }
+        match self.outlet {
+            Outlet::Table(replacement) => report.change = replacement.finish().await?,
+            Outlet::Stage(stager) => report.runs = stager.finish().await?,
+            Outlet::Sums(sums) => report.sums = sums.by_range,
+        }
+        Ok(report)
+    }
+}

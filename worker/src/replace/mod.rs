@@ -1,0 +1,233 @@
+//! Writes new rows in place of some of a table's, and touches only the files whose rows really differ.
+//!
+//! The doomed rows of the table are grouped into *segments* of the layout. If the new rows in a segment have the same
+//! fingerprint as its doomed ones, the two cancel out: the files stay, and those rows are never encoded. That is right
+//! however the segments are drawn, because it rests on the rows alone.
+
+mod cutter;
+mod matcher;
+mod segments;
+mod victim;
+
+use arrow::array::RecordBatch;
+use hashbrown::HashMap;
+use reglaze_flow::{Context, Result};
+use reglaze_lake::{FileWriter, WriterOptions};
+use reglaze_plan::{Change, Order, Output, Position, Replace, Span};
+use reglaze_rows::{bytes_of, row_hashes};
+
+use self::cutter::Cutter;
+pub(crate) use self::matcher::Matcher;
+use self::segments::Segments;
+pub(crate) use self::victim::Victim;
+use crate::keyed::indices;
+use crate::shop::Shop;
+use crate::sort::{Gather, filter, mask, positions};
+
+pub(crate) struct Replacement<'a> {
+    shop: &'a Shop,
+    output: &'a Output,
+    order: Order,
+    gather: Gather,
+    writer_memory: usize,
+    segments: Segments,
+    /// Those that are replaced whatever the new rows are.
+    victims: Vec<Victim>,
+    /// No new file reaches across one of these.
+    fences: Vec<Position>,
+    /// Whether a small file may get a deletion vector. A window's is rewritten, so that its new rows join it.
+    marks_small_files: bool,
+    /// For `append`: some columns, and how many of the table's rows have each hash of them.
+    present: Option<(Vec<usize>, HashMap<u128, u64>)>,
+    inserts: Option<FileWriter>,
+    rows: u64,
+    bytes: u64,
+}
+
+impl<'a> Replacement<'a> {
+    /// For rows whose victims are known beforehand, as a window's are.
+    pub(crate) async fn begin(shop: &'a Shop, output: &'a Output, replace: Replace, memory: usize) -> Result<Self> {
+        let mut this = Self::new(shop, output, memory)?;
+        let matcher = Matcher::new(&replace.doom, &output.shape, shop.moment)?;
+        let mut victims = Vec::new();
+        for file in replace.covered {
+            victims.push(Victim::whole(shop, &output.shape, &this.order, file).await?);
+        }
+        for edge in replace.edges {
+            victims.push(Victim::at_edge(shop, output, &matcher, edge).await?);
+        }
+        if let Some(columns) = replace.unless_present {
+            let (columns, mut counts) = (indices(output.shape.schema(), &columns)?, HashMap::new());
+            for victim in victims {
+                let mut doomed = victim.read(shop, &output.shape, Some(&columns)).await?;
+                while let Some(parted) = doomed.next().await? {
+                    row_hashes(&parted.doomed()?)?.into_iter().for_each(|hash| *counts.entry(hash).or_default() += 1);
+                }
+            }
+            this.present = Some((columns, counts));
+            return Ok(this);
+        }
+        // A small file of ours that loses no row may still take in the rows that follow it.
+        victims.retain(|victim| victim.rows > 0 || victim.file.fingerprint().is_some() && this.is_small(victim));
+        let (comparable, others) = victims.into_iter().partition(Victim::is_comparable);
+        (this.segments, this.victims) = (Segments::of(comparable), others);
+        this.victims.extend(replace.compact.into_iter().map(Victim::untouched));
+        Ok(this)
+    }
+
+    /// For rows whose victims are found along the way, as those of key groups are.
+    pub(crate) fn begin_keyed(shop: &'a Shop, output: &'a Output, memory: usize) -> Result<Self> {
+        Ok(Self { segments: Segments::whole(), marks_small_files: true, ..Self::new(shop, output, memory)? })
+    }
+
+    fn new(shop: &'a Shop, output: &'a Output, memory: usize) -> Result<Self> {
+        let order = Order::new(output.shape.schema(), &output.layout)?;
+        let mut this = Self {
+            shop,
+            output,
+            gather: Gather::new(order.clone(), memory - memory / 8, &shop.spill_dir),
+            order,
+            writer_memory: memory / 4,
+            segments: Segments::default(),
+            victims: Vec::new(),
+            fences: Vec::new(),
+            marks_small_files: false,
+            present: None,
+            inserts: None,
+            rows: 0,
+            bytes: 0,
+        };
+        this.inserts = this.change_writer(reglaze_lake::Change::Insert)?;
+        Ok(this)
+    }
+
+    /// Says that the new rows are known to differ from the old.
+    pub(crate) fn stop_comparing(&mut self) {
+        self.segments = Segments::default();
+    }
+
+    pub(crate) fn add_victims(&mut self, victims: Vec<Victim>, fences: Vec<Position>) {
+        self.victims.extend(self.segments.adopt(victims));
+        self.fences = fences;
+    }
+
+    pub(crate) async fn push(&mut self, mut rows: RecordBatch) -> Result<()> {
+        if let Some((columns, counts)) = &mut self.present {
+            let is_new = |hash| counts.get_mut(&hash).filter(|count| **count > 0).map(|count| *count -= 1).is_none();
+            let hashes = row_hashes(&rows.project(columns).or_permanent("comparing rows")?)?;
+            rows = filter(&rows, &mask(hashes.into_iter().map(is_new)))?;
+        }
+        if rows.num_rows() == 0 {
+            return Ok(());
+        }
+        self.rows += rows.num_rows() as u64;
+        self.bytes += bytes_of(&rows) as u64;
+        if !self.segments.is_empty() {
+            self.segments.tally(&positions(&self.order, &rows)?, &row_hashes(&rows)?);
+        }
+        if let Some(inserts) = &mut self.inserts {
+            inserts.write(rows.clone()).await?;
+        }
+        self.gather.push(rows)
+    }
+
+    pub(crate) async fn finish(mut self) -> Result<Change> {
+        let rows_in_window = self.segments.victims().chain(&self.victims).map(|victim| victim.in_window).sum();
+        let mut change = Change { rows_in_window, ..Change::default() };
+        let small = self.output.file_bytes / 2;
+        let mut verdict = std::mem::take(&mut self.segments).compare(self.shop, &self.output.shape, small).await?;
+        if verdict.unchanged_rows == self.rows && verdict.changed.is_empty() && self.victims.is_empty() {
+            if let Some(inserts) = self.inserts {
+                let files = inserts.finish().await?;
+                self.shop.table.store().delete(files.iter().map(|file| file.location()).collect::<Result<_>>()?).await?;
+            }
+            return Ok(change);
+        }
+        if self.inserts.is_some() {
+            // Every new row is in the change data by now.
+            verdict.keep_nothing();
+        }
+        change.rows_written = self.rows - verdict.unchanged_rows;
+        self.bytes = (self.bytes as f64 * change.rows_written as f64 / self.rows.max(1) as f64) as u64;
+        let unchanged: Vec<Span> = verdict.unchanged.iter().map(|segment| segment.span).collect();
+        self.gather.exclude(&unchanged)?;
+        self.fences.extend(unchanged.iter().map(|span| span.first));
+        self.fences.sort_unstable();
+
+        verdict.changed.append(&mut self.victims);
+        self.remove(verdict.changed, &mut change).await?;
+        if let Some(inserts) = self.inserts.take() {
+            change.change_data.extend(inserts.finish().await?);
+        }
+        let mut writer = FileWriter::new(&self.shop.table, &self.output.shape, self.writer_options(""))?;
+        let mut cutter = Cutter::new(self.output.file_bytes, self.order.kind(), self.fences, self.bytes);
+        for rows in self.gather.into_sorted()? {
+            let rows = rows?;
+            let mut first = 0;
+            for cut in cutter.cuts(&positions(&self.order, &rows)?, bytes_of(&rows) as u64) {
+                if cut > first {
+                    writer.write(rows.slice(first, cut - first)).await?;
+                }
+                writer.cut().await?;
+                first = cut;
+            }
+            writer.write(rows.slice(first, rows.num_rows() - first)).await?;
+        }
+        change.adds = writer.finish().await?;
+        Ok(change)
+    }
+
+    /// Takes the doomed rows out of the table: with the file, by a deletion vector, or by rewriting the other rows.
+    async fn remove(&mut self, victims: Vec<Victim>, change: &mut Change) -> Result<()> {
+        let mut deletes = self.change_writer(reglaze_lake::Change::Delete)?;
+        let mut vectors = Vec::new();
+        for victim in victims {
+            let marks = self.output.shape.takes_deletion_vectors()
+                && victim.leaves_most()
+                && (self.marks_small_files || !self.is_small(&victim));
+            let rewrites = !marks && !victim.is_whole();
+            if rewrites || deletes.is_some() {
+                let mut rows = victim.read(self.shop, &self.output.shape, None).await?;
+                while let Some(parted) = rows.next().await? {
+                    if let Some(deletes) = &mut deletes {
+                        deletes.write(parted.doomed()?).await?;
+                    }
+                    if rewrites {
+                        let kept = parted.kept()?;
+                        self.bytes += bytes_of(&kept) as u64;
+                        self.gather.push(kept)?;
+                    }
+                }
+            }
+            change.rows_deleted += victim.rows;
+            change.removes.push(victim.file.clone());
+            vectors.extend(victim.into_deletion().filter(|_| marks));
+        }
+        if !vectors.is_empty() {
+            change.marked = self.shop.table.delete_rows(self.shop.deletion_vector_id, vectors).await?;
+        }
+        if let Some(deletes) = deletes {
+            change.change_data.extend(deletes.finish().await?);
+        }
+        Ok(())
+    }
+
+    fn is_small(&self, victim: &Victim) -> bool {
+        victim.file.row_bytes() < self.output.file_bytes / 2
+    }
+
+    fn change_writer(&self, change: reglaze_lake::Change) -> Result<Option<FileWriter>> {
+        let options = self.writer_options(if change == reglaze_lake::Change::Insert { "-in" } else { "-out" });
+        let writer = || FileWriter::for_changes(&self.shop.table, &self.output.shape, options, change);
+        self.output.change_data.then(writer).transpose()
+    }
+
+    fn writer_options(&self, suffix: &str) -> WriterOptions {
+        WriterOptions {
+            stem: format!("{}{suffix}", self.shop.stem),
+            exact_bounds: self.output.exact_bounds.clone(),
+            fingerprints: self.output.fingerprints && suffix.is_empty(),
+            memory: self.writer_memory,
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! A file of the table, and which of its rows go.
+
+use arrow::array::{BooleanArray, BooleanBufferBuilder, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use futures::TryStreamExt;
+use reglaze_flow::{Context, Result};
+use reglaze_lake::{DataFile, FileChunk, FileRows, Shape};
+use reglaze_plan::{Edge, Order, Output, Span};
+use reglaze_rows::Fingerprint;
+use roaring::RoaringTreemap;
+
+use super::Matcher;
+use crate::keyed::indices;
+use crate::shop::Shop;
+use crate::sort::{filter, positions};
+
+pub(crate) struct Victim {
+    pub(super) file: DataFile,
+    /// The row numbers of live rows that go. `None` is all.
+    doomed: Option<RoaringTreemap>,
+    /// How many go, and how many of those are in the window.
+    pub(super) rows: u64,
+    pub(super) in_window: u64,
+    /// Where the doomed rows lie, or the file if none is.
+    pub(super) span: Span,
+}
+
+impl Victim {
+    pub(crate) fn of_rows(file: DataFile, doomed: RoaringTreemap) -> Self {
+        Self { file, rows: doomed.len(), in_window: 0, doomed: Some(doomed), span: Span::ALL }
+    }
+
+    pub(super) fn untouched(file: DataFile) -> Self {
+        Self::of_rows(file, RoaringTreemap::new())
+    }
+
+    pub(super) async fn whole(shop: &Shop, shape: &Shape, order: &Order, file: DataFile) -> Result<Self> {
+        let rows = shop.table.count_rows(&file).await?;
+        Ok(Self { span: order.span_of(shape, &file), file, doomed: None, rows, in_window: rows })
+    }
+
+    /// Finds the doomed rows, reading only the columns that decide it.
+    pub(super) async fn at_edge(shop: &Shop, output: &Output, matcher: &Matcher, edge: Edge) -> Result<Self> {
+        let (shape, mut doomed, mut span) = (&output.shape, RoaringTreemap::new(), None::<Span>);
+        if !matches!(matcher, Matcher::Always(false)) {
+            let columns = matcher.columns().map(|columns| indices(shape.schema(), &[columns, &output.layout].concat()));
+            let mut chunks = shop.table.read(shape, &edge.file, columns.transpose()?.as_deref()).await?;
+            while let Some(chunk) = chunks.try_next().await? {
+                let positions = positions(&Order::new(chunk.rows.schema_ref(), &output.layout)?, &chunk.rows)?;
+                let matches = matcher.matches(&chunk.rows)?.values() & &live(&chunk);
+                for (first, end) in matches.set_slices() {
+                    doomed.insert_range(chunk.first_row + first as u64..chunk.first_row + end as u64);
+                    let spans = positions[first..end].iter().map(|at| Span { first: *at, last: *at });
+                    span = spans.chain(span).reduce(Span::join);
+                }
+            }
+        }
+        let in_window = doomed.len();
+        for extent in &edge.deletions {
+            let bitmap = shop.fetch(extent).await?;
+            doomed |= RoaringTreemap::deserialize_from(&bitmap[..]).or_permanent("reading staged deletions")?;
+        }
+        let span = span.unwrap_or(Order::new(shape.schema(), &output.layout)?.span_of(shape, &edge.file));
+        Ok(Self { in_window, span, ..Self::of_rows(edge.file, doomed) })
+    }
+
+    /// Whether new rows may turn out to equal the doomed ones. A whole file with no fingerprint is dropped unread.
+    pub(super) fn is_comparable(&self) -> bool {
+        self.rows == self.in_window && (self.doomed.is_some() || self.file.fingerprint().is_some())
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.doomed.is_none() || self.file.rows() == Some(self.rows)
+    }
+
+    /// Whether some rows go, and at least half of all that the file ever had stay.
+    pub(super) fn leaves_most(&self) -> bool {
+        let gone = self.rows + self.file.deleted_rows();
+        self.rows > 0 && self.file.rows().is_some_and(|live| live.saturating_sub(self.rows) >= gone)
+    }
+
+    pub(super) fn into_deletion(self) -> Option<(DataFile, RoaringTreemap)> {
+        Some((self.file, self.doomed?))
+    }
+
+    /// Of the doomed rows.
+    pub(super) async fn fingerprint(&self, shop: &Shop, shape: &Shape) -> Result<Fingerprint> {
+        if let Some(fingerprint) = self.file.fingerprint().filter(|_| self.is_whole()) {
+            return Ok(fingerprint);
+        }
+        let mut fingerprint = Fingerprint::default();
+        if self.rows > 0 {
+            let mut rows = self.read(shop, shape, None).await?;
+            while let Some(parted) = rows.next().await? {
+                fingerprint += Fingerprint::of(&parted.doomed()?)?;
+            }
+        }
+        Ok(fingerprint)
+    }
+
+    pub(super) async fn read(&self, shop: &Shop, shape: &Shape, columns: Option<&[usize]>) -> Result<PartedRows<'_>> {
+        let chunks = shop.table.read(shape, &self.file, columns).await?;
+        Ok(PartedRows { chunks, doomed: self.doomed.as_ref().map(|doomed| doomed.iter().peekable()) })
+    }
+}
+
+fn live(chunk: &FileChunk) -> BooleanBuffer {
+    chunk.live.as_ref().map_or_else(|| BooleanBuffer::new_set(chunk.rows.num_rows()), |live| live.values().clone())
+}
+
+pub(super) struct PartedRows<'a> {
+    chunks: FileRows,
+    doomed: Option<std::iter::Peekable<roaring::treemap::Iter<'a>>>,
+}
+
+/// Some rows of a victim.
+pub(super) struct Parted {
+    rows: RecordBatch,
+    live: BooleanBuffer,
+    doomed: BooleanBuffer,
+}
+
+impl PartedRows<'_> {
+    pub(super) async fn next(&mut self) -> Result<Option<Parted>> {
+        let Some(chunk) = self.chunks.try_next().await? else { return Ok(None) };
+        let count = chunk.rows.num_rows();
+        let mut doomed = BooleanBufferBuilder::new(count);
+        doomed.append_n(count, self.doomed.is_none());
+        while let Some(row) = self.doomed.as_mut().and_then(|rows| rows.next_if(|row| *row < chunk.first_row + count as u64)) {
+            doomed.set_bit((row - chunk.first_row) as usize, true);
+        }
+        Ok(Some(Parted { live: live(&chunk), doomed: doomed.finish(), rows: chunk.rows }))
+    }
+}
+
+impl Parted {
+    pub(super) fn doomed(&self) -> Result<RecordBatch> {
+        filter(&self.rows, &BooleanArray::new(&self.live & &self.doomed, None))
+    }
+
+    pub(super) fn kept(&self) -> Result<RecordBatch> {
+        filter(&self.rows, &BooleanArray::new(&self.live & &!&self.doomed, None))
+    }
+}

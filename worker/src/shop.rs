@@ -1,0 +1,100 @@
+//! What one execution of a job works with.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use reglaze_flow::{Error, Flow, Result};
+use reglaze_lake::Table;
+use reglaze_ledger::JobKey;
+use reglaze_plan::{Job, Report, Task};
+use reglaze_rows::Moment;
+use reglaze_sources::Source;
+use reglaze_store::{Path, Store};
+
+use crate::replace::Replacement;
+use crate::{Worker, keyed, read, sort, sum};
+
+pub(crate) struct Shop {
+    pub(crate) flow: Arc<Flow>,
+    pub(crate) source: Box<dyn Source>,
+    pub(crate) table: Table,
+    pub(crate) scratch: Store,
+    pub(crate) moment: Moment,
+    /// What the names of this execution's files start with.
+    pub(crate) stem: String,
+    pub(crate) deletion_vector_id: u128,
+    /// This job's share of the budget.
+    pub(crate) memory: usize,
+    pub(crate) spill_dir: PathBuf,
+    /// Read so far, for the heartbeat.
+    pub(crate) rows: Arc<AtomicU64>,
+    objects: AtomicU64,
+}
+
+impl Shop {
+    pub(crate) async fn open(worker: &Worker, key: JobKey, job: &Job, rows: Arc<AtomicU64>) -> Result<Self> {
+        // While new settings roll out, the next worker may have the right ones.
+        let flow = worker.settings.flows.get(&job.flow).filter(|flow| flow.digest == job.digest).ok_or_else(|| {
+            Error::transient(format!(
+                "the worker {} has other settings for this flow than the coordinator; restart both with the same file",
+                worker.name
+            ))
+        })?;
+        let store = worker.access.table(flow).await?;
+        let resources = &worker.settings.resources;
+        let execution = uuid::Uuid::new_v4().as_u64_pair().1;
+        Ok(Self {
+            flow: flow.clone(),
+            source: worker.access.source(flow),
+            scratch: key.attempt.scratch(&store)?,
+            table: Table::new(store),
+            moment: Moment { now: job.now, zone: flow.time_zone },
+            stem: key.attempt.stem(key.job, execution),
+            deletion_vector_id: key.attempt.deletion_vector_id(execution),
+            memory: resources.memory as usize / worker.jobs.max(1),
+            spill_dir: resources.spill_dir.clone().unwrap_or_else(std::env::temp_dir),
+            rows,
+            objects: AtomicU64::new(0),
+        })
+    }
+
+    pub(crate) async fn run(&self, task: Task) -> Result<Report> {
+        match task {
+            Task::Survey(survey) => {
+                Ok(Report { finding: self.source.survey(&survey, &self.scratch).await?, ..Report::default() })
+            }
+            Task::Read { intake, slices, sink } => read::run(self, &intake, slices, sink).await,
+            Task::Write { output, staged, replace } => {
+                let mut replacement = Replacement::begin(self, &output, replace, self.memory).await?;
+                let mut blocks = sort::StagedRows::new(self, &staged, &output.layout);
+                while let Some(block) = blocks.next().await? {
+                    replacement.push(block.rows).await?;
+                }
+                Ok(Report { change: replacement.finish().await?, ..Report::default() })
+            }
+            Task::Merge { output, staged, keys, rule, files } => keyed::merge(self, &output, &staged, &keys, &rule, files).await,
+            Task::Match { shape, staged, keys, files } => keyed::find(self, &shape, &staged, &keys, files).await,
+            Task::Unique { staged, keys } => keyed::check_unique(self, &staged, &keys).await,
+            Task::Sum { shape, files, only, ranges } => sum::of_table(self, &shape, &files, &only, &ranges).await,
+        }
+    }
+
+    /// A name for a new object in the scratch folder.
+    pub(crate) fn scratch_name(&self) -> String {
+        format!("{}-{}.staged", self.stem, self.objects.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// Deletes what an execution with no report wrote. `cleanup` gets whatever this misses.
+    pub(crate) async fn sweep(&self) {
+        let ours = |path: &Path| path.filename().is_some_and(|name| name.starts_with(&self.stem));
+        let store = self.table.store();
+        let swept = async {
+            let paths = store.list(&Path::default()).await?.into_iter().map(|object| object.location);
+            store.delete(paths.filter(ours).collect()).await
+        };
+        if let Err(error) = swept.await {
+            tracing::debug!(%error, "a failed job's files are left for cleanup");
+        }
+    }
+}

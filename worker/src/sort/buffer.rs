@@ -1,0 +1,115 @@
+//! Rows held in memory, and their sort.
+
+use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::compute::interleave;
+use reglaze_flow::{Context, Result};
+use reglaze_plan::{Order, Position};
+
+use super::positions;
+
+/// A sorted batch holds at most about this much.
+pub(super) const BLOCK_BYTES: usize = 1 << 20;
+const BLOCK_ROWS: usize = 8192;
+/// What sorting needs for each row, beside the row.
+const SORT_BYTES_PER_ROW: usize = 48;
+
+pub(super) struct Buffer {
+    order: Order,
+    limit: usize,
+    batches: Vec<RecordBatch>,
+    rows: usize,
+    column_bytes: Vec<usize>,
+}
+
+impl Buffer {
+    pub(super) fn new(order: Order, limit: usize) -> Self {
+        Self { order, limit, batches: Vec::new(), rows: 0, column_bytes: Vec::new() }
+    }
+
+    pub(super) fn push(&mut self, rows: RecordBatch) {
+        if rows.num_rows() == 0 {
+            return;
+        }
+        let rows = reglaze_rows::compact(rows);
+        self.column_bytes.resize(rows.num_columns(), 0);
+        for (bytes, column) in self.column_bytes.iter_mut().zip(rows.columns()) {
+            *bytes += column.to_data().get_slice_memory_size().unwrap_or_else(|_| column.get_buffer_memory_size());
+            *bytes += size_of::<arrow::array::ArrayData>();
+        }
+        self.rows += rows.num_rows();
+        self.batches.push(rows);
+    }
+
+    /// Whether sorting would reach the limit. It copies one column at a time.
+    pub(super) fn is_full(&self) -> bool {
+        let widest = self.column_bytes.iter().max().copied().unwrap_or(0);
+        self.column_bytes.iter().sum::<usize>() + widest + self.rows * SORT_BYTES_PER_ROW >= self.limit
+    }
+
+    pub(super) fn take(&mut self) -> Vec<RecordBatch> {
+        self.rows = 0;
+        self.column_bytes.clear();
+        std::mem::take(&mut self.batches)
+    }
+
+    pub(super) fn take_sorted(&mut self) -> Result<Vec<RecordBatch>> {
+        let batches = self.take();
+        sort(&self.order, batches)
+    }
+}
+
+/// Sorts the rows of `batches` by position, keeping the order of equals.
+pub(super) fn sort(order: &Order, batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>> {
+    let Some(schema) = batches.first().map(RecordBatch::schema) else { return Ok(batches) };
+    let (mut all, mut places, mut bytes) = (Vec::new(), Vec::new(), 0);
+    for (number, rows) in batches.iter().enumerate() {
+        all.extend(positions(order, rows)?);
+        places.extend((0..rows.num_rows() as u32).map(|row| (number as u32, row)));
+        bytes += reglaze_rows::bytes_of(rows);
+    }
+    let block_rows = (BLOCK_BYTES / (bytes / all.len().max(1)).max(1)).clamp(1, BLOCK_ROWS);
+    if all.is_sorted() && batches.len() <= 2 * all.len().div_ceil(block_rows) {
+        return Ok(batches.iter().flat_map(|rows| blocks_of(rows, block_rows)).collect());
+    }
+    let place = |index: u32| places[index as usize];
+    let sorted: Vec<_> = ranks(all).into_iter().map(place).map(|(batch, row)| (batch as usize, row as usize)).collect();
+    drop(places);
+
+    // Column by column, so that the random reads stay within the cache and each column is freed once it is copied.
+    let mut columns: Vec<Vec<ArrayRef>> = vec![Vec::new(); schema.fields().len()];
+    for rows in batches {
+        columns.iter_mut().zip(rows.columns()).for_each(|(parts, part)| parts.push(part.clone()));
+    }
+    let mut blocks: Vec<Vec<ArrayRef>> = vec![Vec::new(); sorted.len().div_ceil(block_rows)];
+    for parts in columns {
+        let parts: Vec<&dyn Array> = parts.iter().map(AsRef::as_ref).collect();
+        for (block, places) in blocks.iter_mut().zip(sorted.chunks(block_rows)) {
+            block.push(interleave(&parts, places).or_permanent("sorting rows")?);
+        }
+    }
+    blocks.into_iter().map(|block| RecordBatch::try_new(schema.clone(), block).or_permanent("sorting rows")).collect()
+}
+
+fn blocks_of(rows: &RecordBatch, block_rows: usize) -> impl Iterator<Item = RecordBatch> {
+    let count = rows.num_rows();
+    // Equal blocks, of up to twice the size, leave no slivers.
+    let size = count.div_ceil((count / block_rows).max(1)).max(1);
+    (0..count).step_by(size).map(move |first| rows.slice(first, size.min(count - first)))
+}
+
+/// The indices of `positions`, in their order.
+fn ranks(positions: Vec<Position>) -> Vec<u32> {
+    let values = || positions.iter().filter(|position| **position != Position::NULL).map(|position| position.0);
+    let (least, greatest) = (values().min().unwrap_or(0), values().max().unwrap_or(0));
+    let index_bits = usize::BITS - positions.len().leading_zeros();
+    if greatest.abs_diff(least).saturating_add(1) >> (u64::BITS - index_bits) != 0 {
+        let mut indices: Vec<u32> = (0..positions.len() as u32).collect();
+        indices.sort_by_key(|index| positions[*index as usize]);
+        return indices;
+    }
+    // The position and the index fit in one word, which sorts several times as fast.
+    let offset = |position: Position| if position == Position::NULL { 0 } else { (position.0 - least) as u64 + 1 };
+    let mut words: Vec<u64> = (0..).zip(&positions).map(|(index, position)| offset(*position) << index_bits | index).collect();
+    words.sort_unstable();
+    words.into_iter().map(|word| (word & ((1 << index_bits) - 1)) as u32).collect()
+}

@@ -1,0 +1,210 @@
+//! Sorts any number of rows within a memory limit, by spilling sorted runs to local files and merging them.
+
+use std::fs::File;
+use std::io::{BufReader, BufWriter, Seek};
+use std::path::{Path, PathBuf};
+
+use arrow::array::RecordBatch;
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
+use reglaze_flow::{Context, Error, Result};
+use reglaze_plan::{Order, Position, Span};
+
+use super::buffer::{BLOCK_BYTES, Buffer, sort};
+use super::{filter, mask, positions};
+
+/// Batches in order of position.
+pub(crate) type Sorted = Box<dyn Iterator<Item = Result<RecordBatch>> + Send + Sync>;
+
+pub(crate) struct Gather {
+    order: Order,
+    buffer: Buffer,
+    spill_dir: PathBuf,
+    /// Each with how many merges made it.
+    runs: Vec<(u32, Sorted)>,
+    /// How many runs are merged at once. Each holds a block in memory.
+    fan_in: usize,
+}
+
+impl Gather {
+    pub(crate) fn new(order: Order, memory: usize, spill_dir: &Path) -> Self {
+        Self {
+            buffer: Buffer::new(order.clone(), memory),
+            order,
+            spill_dir: spill_dir.to_owned(),
+            runs: Vec::new(),
+            fan_in: (memory / (4 * BLOCK_BYTES)).clamp(2, 64),
+        }
+    }
+
+    pub(crate) fn push(&mut self, rows: RecordBatch) -> Result<()> {
+        self.buffer.push(rows);
+        if self.buffer.is_full() {
+            self.spill_buffer()?;
+        }
+        Ok(())
+    }
+
+    /// Drops the rows so far that lie in `spans`, which are in order and do not overlap.
+    pub(crate) fn exclude(&mut self, spans: &[Span]) -> Result<()> {
+        if spans.is_empty() {
+            return Ok(());
+        }
+        for rows in self.buffer.take() {
+            self.buffer.push(outside(&self.order, spans, &rows)?);
+        }
+        for (level, run) in std::mem::take(&mut self.runs) {
+            let (order, spans) = (self.order.clone(), spans.to_vec());
+            self.runs.push((level, Box::new(run.map(move |rows| outside(&order, &spans, &rows?)))));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn into_sorted(mut self) -> Result<Sorted> {
+        if self.runs.is_empty() {
+            return Ok(Box::new(self.buffer.take_sorted()?.into_iter().map(Ok)));
+        }
+        // The merge needs the memory.
+        self.spill_buffer()?;
+        Ok(Box::new(Merge::new(self.order, self.runs)))
+    }
+
+    fn spill_buffer(&mut self) -> Result<()> {
+        let sorted = self.buffer.take_sorted()?;
+        self.runs.push((0, spill(&self.spill_dir, sorted.into_iter().map(Ok))?));
+        while let Some(first) = self.runs.len().checked_sub(self.fan_in)
+            && let level = self.runs[first].0
+            && self.runs[first..].iter().all(|(other, _)| *other == level)
+        {
+            let merged = Merge::new(self.order.clone(), self.runs.split_off(first));
+            self.runs.push((level + 1, spill(&self.spill_dir, merged)?));
+        }
+        Ok(())
+    }
+}
+
+fn outside(order: &Order, spans: &[Span], rows: &RecordBatch) -> Result<RecordBatch> {
+    let is_outside = |position| !spans.get(spans.partition_point(|span| span.last < position)).is_some_and(|span| span.contains(position));
+    filter(rows, &mask(positions(order, rows)?.into_iter().map(is_outside)))
+}
+
+/// The file has no name, so it goes when the process does, however that ends.
+fn spill(folder: &Path, sorted: impl Iterator<Item = Result<RecordBatch>>) -> Result<Sorted> {
+    let doing = format!("spilling rows to {} (free some room there, or set resources.spill_dir)", folder.display());
+    let mut sorted = sorted.peekable();
+    let Some(schema) = sorted.peek().map(|first| first.as_ref().map(RecordBatch::schema).map_err(Error::clone)) else {
+        return Ok(Box::new(std::iter::empty()));
+    };
+    let mut file: File = std::fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)).or_permanent(&doing)?;
+    let mut writer = StreamWriter::try_new(BufWriter::new(&mut file), &*schema?).or_permanent(&doing)?;
+    for rows in sorted {
+        writer.write(&rows?).or_permanent(&doing)?;
+    }
+    writer.finish().or_permanent(&doing)?;
+    drop(writer);
+    file.rewind().or_permanent(&doing)?;
+    let reader = StreamReader::try_new(BufReader::new(file), None).or_permanent(&doing)?;
+    Ok(Box::new(reader.map(|rows| rows.or_permanent("reading spilled rows"))))
+}
+
+struct Merge {
+    order: Order,
+    /// Each run, with what is left of its current block.
+    runs: Vec<(Sorted, Option<(RecordBatch, Vec<Position>)>)>,
+    ready: std::vec::IntoIter<RecordBatch>,
+}
+
+impl Merge {
+    fn new(order: Order, runs: Vec<(u32, Sorted)>) -> Self {
+        Self { order, runs: runs.into_iter().map(|(_, run)| (run, None)).collect(), ready: Vec::new().into_iter() }
+    }
+
+    /// Takes every row up to the least of the blocks' last positions: no row to come is below that.
+    fn step(&mut self) -> Result<Vec<RecordBatch>> {
+        for (run, block) in &mut self.runs {
+            while block.is_none()
+                && let Some(rows) = run.next().transpose()?
+            {
+                let positions = positions(&self.order, &rows)?;
+                *block = (rows.num_rows() > 0).then_some((rows, positions));
+            }
+        }
+        self.runs.retain(|(_, block)| block.is_some());
+        let frontier = self.runs.iter().filter_map(|(_, block)| block.as_ref()?.1.last().copied()).min();
+        let mut taken = Vec::new();
+        for (_, block) in &mut self.runs {
+            let Some((rows, mut positions)) = block.take() else { continue };
+            let count = positions.partition_point(|position| Some(*position) <= frontier);
+            taken.extend((count > 0).then(|| rows.slice(0, count)));
+            positions.drain(..count);
+            *block = (!positions.is_empty()).then(|| (rows.slice(count, positions.len()), positions));
+        }
+        sort(&self.order, taken)
+    }
+}
+
+impl Iterator for Merge {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.ready.len() == 0 {
+            match self.step() {
+                Ok(blocks) => self.ready = blocks.into_iter(),
+                Err(error) => return Some(Err(error)),
+            }
+        }
+        self.ready.next().map(Ok)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, AsArray, Int64Array};
+    use arrow::datatypes::Int64Type;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use reglaze_flow::CursorKind;
+
+    use super::*;
+
+    type Row = (Option<i64>, i64);
+
+    fn batch(rows: &[Row]) -> RecordBatch {
+        let key: ArrayRef = Arc::new(rows.iter().map(|row| row.0).collect::<Int64Array>());
+        let id: ArrayRef = Arc::new(rows.iter().map(|row| row.1).collect::<Int64Array>());
+        RecordBatch::try_from_iter_with_nullable([("key", key, true), ("id", id, true)]).unwrap()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 128, ..ProptestConfig::default() })]
+
+        #[test]
+        fn every_row_comes_out_once_and_in_order_whatever_the_memory(
+            keys in prop::collection::vec(prop::option::of(prop_oneof![9 => -5i64..20, 1 => any::<i64>()]), 0..300),
+            memory in prop_oneof![Just(1), Just(3000), Just(1 << 20)],
+            excluded_from in 0usize..300,
+        ) {
+            let rows: Vec<Row> = keys.into_iter().zip(0..).collect();
+            let (early, late) = rows.split_at(excluded_from.min(rows.len()));
+            let folder = tempfile::tempdir().unwrap();
+            let mut gather = Gather::new(Order::Column(0, CursorKind::Integer), memory, folder.path());
+            early.chunks(17).for_each(|rows| gather.push(batch(rows)).unwrap());
+            gather.exclude(&[Span { first: Position(3), last: Position(7) }]).unwrap();
+            late.chunks(17).for_each(|rows| gather.push(batch(rows)).unwrap());
+
+            let mut found: Vec<Row> = Vec::new();
+            for rows in gather.into_sorted().unwrap() {
+                let rows = rows.unwrap();
+                let ids = rows.column(1).as_primitive::<Int64Type>().values().iter().copied();
+                found.extend(rows.column(0).as_primitive::<Int64Type>().iter().zip(ids));
+            }
+            prop_assert!(found.is_sorted_by_key(|row| row.0));
+            let mut due: Vec<Row> = early.iter().filter(|row| !matches!(row.0, Some(3..=7))).chain(late).copied().collect();
+            found.sort();
+            due.sort();
+            prop_assert_eq!(found, due);
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Puts rows in order of position: in memory, through local spill files, or staged for other jobs.
+
+mod buffer;
+mod gather;
+mod stage;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Int8Type, Int16Type, Int32Type, Int64Type,
+    TimestampMicrosecondType,
+};
+use reglaze_flow::{Context, Error, Result};
+use reglaze_plan::{Order, Position};
+
+pub(crate) use gather::Gather;
+pub(crate) use stage::{Batched, Stager, StagedRows};
+
+/// The position of each row.
+pub(crate) fn positions(order: &Order, rows: &RecordBatch) -> Result<Vec<Position>> {
+    match order {
+        Order::None => Ok(vec![Position::NULL; rows.num_rows()]),
+        Order::Column(index, _) => column_positions(rows.column(*index)),
+        Order::Hash(indices) => {
+            let columns: Vec<_> = indices.iter().map(|index| rows.column(*index).clone()).collect();
+            Ok(reglaze_rows::key_hashes(&columns)?.into_iter().map(|hash| Position((hash >> 64) as i128)).collect())
+        }
+    }
+}
+
+/// Numbers, dates and timestamps keep their exact value.
+pub(crate) fn column_positions(values: &ArrayRef) -> Result<Vec<Position>> {
+    fn numbers<T: ArrowPrimitiveType<Native: Into<i128>>>(values: &ArrayRef) -> Vec<Position> {
+        let values = values.as_primitive::<T>();
+        match values.null_count() {
+            0 => values.values().iter().map(|value| Position((*value).into())).collect(),
+            _ => values.iter().map(|value| value.map_or(Position::NULL, |value| Position(value.into()))).collect(),
+        }
+    }
+    Ok(match values.data_type() {
+        DataType::Int8 => numbers::<Int8Type>(values),
+        DataType::Int16 => numbers::<Int16Type>(values),
+        DataType::Int32 => numbers::<Int32Type>(values),
+        DataType::Int64 => numbers::<Int64Type>(values),
+        DataType::Date32 => numbers::<Date32Type>(values),
+        DataType::Timestamp(..) => numbers::<TimestampMicrosecondType>(values),
+        DataType::Decimal128(..) => numbers::<Decimal128Type>(values),
+        DataType::Utf8 => values.as_string::<i32>().iter().map(|text| text.map_or(Position::NULL, Position::of_text)).collect(),
+        other => return Err(Error::permanent(format!("values of type {other} have no order"))),
+    })
+}
+
+/// The rows for which `keep` is true.
+pub(crate) fn filter(rows: &RecordBatch, keep: &BooleanArray) -> Result<RecordBatch> {
+    filter_record_batch(rows, keep).or_permanent("filtering rows")
+}
+
+pub(crate) fn mask(keep: impl IntoIterator<Item = bool>) -> BooleanArray {
+    BooleanArray::new(keep.into_iter().collect(), None)
+}

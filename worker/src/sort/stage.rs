@@ -1,0 +1,134 @@
+//! Passes rows from one round of jobs to the next, through the attempt's scratch folder.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch, UInt64Array};
+use arrow::datatypes::{DataType, Field, Schema, UInt64Type};
+use arrow::ipc::CompressionType;
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::ObjectStoreExt;
+use reglaze_flow::{Context, Error, Result};
+use reglaze_plan::{Block, Extent, Order, Run, Span, Staged};
+use reglaze_store::Path;
+
+use super::buffer::Buffer;
+use super::{filter, mask, positions};
+use crate::shop::Shop;
+
+/// Small enough for one put.
+const OBJECT_BYTES: usize = 8 << 20;
+const BLOCKS_AHEAD: usize = 4;
+
+/// Rows, and the batch that each came in.
+pub(crate) struct Batched {
+    pub(crate) rows: RecordBatch,
+    pub(crate) batches: UInt64Array,
+}
+
+pub(crate) struct Stager<'a> {
+    shop: &'a Shop,
+    order: Order,
+    buffer: Buffer,
+    runs: Vec<Run>,
+}
+
+impl<'a> Stager<'a> {
+    pub(crate) fn new(shop: &'a Shop, order: Order, memory: usize) -> Self {
+        Self { shop, buffer: Buffer::new(order.clone(), memory), order, runs: Vec::new() }
+    }
+
+    pub(crate) async fn push(&mut self, rows: &RecordBatch, batches: &UInt64Array) -> Result<()> {
+        let batch_field = Arc::new(Field::new("_reglaze_batch", DataType::UInt64, false));
+        let fields: Vec<_> = rows.schema_ref().fields().iter().cloned().chain([batch_field]).collect();
+        let columns = rows.columns().iter().cloned().chain([Arc::new(batches.clone()) as _]).collect();
+        self.buffer.push(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns).or_permanent("staging rows")?);
+        if self.buffer.is_full() {
+            self.flush().await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn finish(mut self) -> Result<Vec<Run>> {
+        self.flush().await?;
+        Ok(self.runs)
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        let mut sorted = self.buffer.take_sorted()?.into_iter().peekable();
+        while sorted.peek().is_some() {
+            let (mut object, mut blocks) = (Vec::new(), Vec::new());
+            while object.len() < OBJECT_BYTES
+                && let Some(rows) = sorted.next()
+            {
+                let positions = positions(&self.order, &rows)?;
+                let (Some(&first), Some(&last)) = (positions.first(), positions.last()) else { continue };
+                let offset = object.len() as u64;
+                encode(&rows, &mut object).or_permanent("staging rows")?;
+                let bytes = reglaze_rows::bytes_of(&rows) as u64;
+                blocks.push(Block { offset, length: object.len() as u64 - offset, span: Span { first, last }, bytes });
+            }
+            self.runs.push(Run { object: self.shop.stage(object).await?, blocks });
+        }
+        Ok(())
+    }
+}
+
+fn encode(rows: &RecordBatch, into: &mut Vec<u8>) -> arrow::error::Result<()> {
+    let options = IpcWriteOptions::default().try_with_compression(Some(CompressionType::LZ4_FRAME))?;
+    let mut writer = StreamWriter::try_new_with_options(into, rows.schema_ref(), options)?;
+    writer.write(rows)?;
+    writer.finish()
+}
+
+/// Reads back the staged rows of one span.
+pub(crate) struct StagedRows<'a> {
+    staged: &'a Staged,
+    ordered_by: &'a [String],
+    blocks: BoxStream<'a, Result<Bytes>>,
+}
+
+impl<'a> StagedRows<'a> {
+    pub(crate) fn new(shop: &'a Shop, staged: &'a Staged, ordered_by: &'a [String]) -> Self {
+        let blocks = stream::iter(0..staged.blocks.len()).map(|index| shop.fetch(&staged.blocks[index]));
+        Self { staged, ordered_by, blocks: blocks.buffered(BLOCKS_AHEAD).boxed() }
+    }
+
+    pub(crate) async fn next(&mut self) -> Result<Option<Batched>> {
+        let Some(block) = self.blocks.try_next().await? else { return Ok(None) };
+        let mut reader = StreamReader::try_new(&block[..], None).or_permanent("reading staged rows")?;
+        let rows = reader.next().ok_or_else(|| Error::permanent("a block of staged rows is empty"))?;
+        let rows = rows.or_permanent("reading staged rows")?;
+
+        let positions = positions(&Order::new(rows.schema_ref(), self.ordered_by)?, &rows)?;
+        let first = positions.partition_point(|position| *position < self.staged.span.first);
+        let end = positions.partition_point(|position| *position <= self.staged.span.last);
+        let mut rows = rows.slice(first, end - first);
+        let last = rows.num_columns() - 1;
+        if !self.staged.bad_batches.is_empty() {
+            let batches = rows.column(last).as_primitive::<UInt64Type>().values();
+            rows = filter(&rows, &mask(batches.iter().map(|batch| self.staged.bad_batches.binary_search(batch).is_err())))?;
+        }
+        let batches = rows.remove_column(last).as_primitive().clone();
+        Ok(Some(Batched { rows, batches }))
+    }
+}
+
+impl Shop {
+    /// Puts a new object in the scratch folder, and returns its name.
+    pub(crate) async fn stage(&self, content: Vec<u8>) -> Result<String> {
+        let name = self.scratch_name();
+        let put = self.scratch.objects().put(&Path::from(name.as_str()), content.into()).await;
+        put.map_err(|error| self.scratch.explain("staging rows", error))?;
+        Ok(name)
+    }
+
+    pub(crate) async fn fetch(&self, extent: &Extent) -> Result<Bytes> {
+        let range = extent.offset..extent.offset + extent.length;
+        let bytes = self.scratch.objects().get_range(&Path::from(extent.object.as_str()), range).await;
+        bytes.map_err(|error| self.scratch.explain("reading staged rows", error))
+    }
+}

@@ -1,0 +1,49 @@
+//! Fingerprints rows range by range, for `verify`.
+
+use std::collections::BTreeMap;
+
+use arrow::array::RecordBatch;
+use futures::TryStreamExt;
+use reglaze_flow::Result;
+use reglaze_lake::{DataFile, Shape};
+use reglaze_plan::{Doom, Ranges, Report};
+use reglaze_rows::{Fingerprint, cursor_at, row_hashes};
+
+use crate::keyed::indices;
+use crate::replace::Matcher;
+use crate::shop::Shop;
+use crate::sort::filter;
+
+pub(crate) struct Sums<'a> {
+    ranges: &'a Ranges,
+    pub(crate) by_range: BTreeMap<usize, Fingerprint>,
+}
+
+impl<'a> Sums<'a> {
+    pub(crate) fn new(ranges: &'a Ranges) -> Self {
+        Self { ranges, by_range: BTreeMap::new() }
+    }
+
+    pub(crate) fn add(&mut self, rows: &RecordBatch) -> Result<()> {
+        let cursors = indices(rows.schema_ref(), &self.ranges.columns)?;
+        for (row, hash) in row_hashes(rows)?.into_iter().enumerate() {
+            let cursor = cursors.iter().find_map(|column| cursor_at(rows.column(*column), row));
+            let range = cursor.map_or(0, |cursor| self.ranges.cuts.partition_point(|cut| *cut <= cursor));
+            *self.by_range.entry(range).or_default() += Fingerprint::of_row(hash);
+        }
+        Ok(())
+    }
+}
+
+/// Reads the rows themselves, since `verify` is there for when something else is not to be trusted.
+pub(crate) async fn of_table(shop: &Shop, shape: &Shape, files: &[DataFile], only: &Doom, ranges: &Ranges) -> Result<Report> {
+    let (matcher, mut sums) = (Matcher::new(only, shape, shop.moment)?, Sums::new(ranges));
+    for file in files {
+        let mut chunks = shop.table.read(shape, file, None).await?;
+        while let Some(chunk) = chunks.try_next().await? {
+            let rows = chunk.into_live()?;
+            sums.add(&filter(&rows, &matcher.matches(&rows)?)?)?;
+        }
+    }
+    Ok(Report { sums: sums.by_range, ..Report::default() })
+}

@@ -108,7 +108,8 @@ impl Ledger {
     /// Deletes what slow processes wrote for attempts that were already settled.
     pub(crate) async fn prune_attempts(&self) -> Result<()> {
         let names = self.names(&Path::from("attempts")).await?;
-        let attempts: BTreeSet<AttemptId> = names.iter().filter_map(|name| name.split('/').next()?.parse().ok()).collect();
+        let attempts: BTreeSet<AttemptId> =
+            names.iter().filter_map(|name| name.split('/').next()?.parse().ok()).collect();
         let mut latest = BTreeMap::new();
         for attempt in attempts {
             if let std::collections::btree_map::Entry::Vacant(unknown) = latest.entry(attempt.owner) {
@@ -125,6 +126,7 @@ impl Ledger {
 impl Latest {
     /// Whether `attempt` is known to have ended, so that it will never commit again.
     pub fn has_settled(&self, attempt: AttemptId) -> bool {
-        attempt.owner == self.attempt.owner && (attempt.turn < self.attempt.turn || attempt == self.attempt && self.settled)
+        attempt.owner == self.attempt.owner
+            && (attempt.turn < self.attempt.turn || attempt == self.attempt && self.settled)
     }
 }

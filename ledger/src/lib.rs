@@ -111,7 +111,11 @@ impl Ledger {
     async fn names(&self, folder: &Path) -> Result<Vec<String>> {
         let objects = self.store.list(folder).await?;
         let prefix = format!("{folder}/");
-        Ok(objects.iter().filter_map(|object| object.location.as_ref().strip_prefix(&prefix)).map(str::to_owned).collect())
+        Ok(objects
+            .iter()
+            .filter_map(|object| object.location.as_ref().strip_prefix(&prefix))
+            .map(str::to_owned)
+            .collect())
     }
 }
 

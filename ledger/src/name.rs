@@ -22,6 +22,8 @@ mod tests {
         let names = ["", ".", "..", "../../etc", "a/b", "a%2Fb", "A", "a", "é\0", &"x".repeat(5000)];
         let segments: std::collections::BTreeSet<_> = names.iter().map(|name| segment(name).to_lowercase()).collect();
         assert_eq!(segments.len(), names.len());
-        assert!(segments.iter().all(|segment| (1..=100).contains(&segment.len()) && !segment.contains(['/', '.', '%'])));
+        assert!(
+            segments.iter().all(|segment| (1..=100).contains(&segment.len()) && !segment.contains(['/', '.', '%']))
+        );
     }
 }

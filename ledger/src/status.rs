@@ -53,7 +53,9 @@ impl Ledger {
         }
         let part = outcomes.len();
         let mut pending = (part < request.parts.len()).then(|| Outcome::new(&request, part, Status::Queued));
-        if let (Some(pending), Some((_, attempt))) = (&mut pending, contents.attempts.iter().rfind(|(of, _)| *of == part)) {
+        if let (Some(pending), Some((_, attempt))) =
+            (&mut pending, contents.attempts.iter().rfind(|(of, _)| *of == part))
+        {
             pending.status = Status::Running;
             pending.slices = self.slices(*attempt).await?;
         }

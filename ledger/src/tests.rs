@@ -67,7 +67,10 @@ async fn cancel_stops_the_first_window_that_is_not_decided() {
     assert_eq!(ledger.status(request.clone()).await.unwrap().summary().status, Status::Running);
     ledger.record(decided).await.unwrap();
     let status = ledger.status(request).await.unwrap();
-    assert_eq!(status.outcomes.iter().map(|outcome| outcome.status).collect::<Vec<_>>(), [Status::Unchanged, Status::Cancelled]);
+    assert_eq!(
+        status.outcomes.iter().map(|outcome| outcome.status).collect::<Vec<_>>(),
+        [Status::Unchanged, Status::Cancelled]
+    );
 }
 
 #[tokio::test]

@@ -114,7 +114,8 @@ impl Outcome {
     /// Nothing was changed, so only the rows read still count.
     pub fn end_without_commit(&mut self, status: Status) {
         self.status = status;
-        self.counts = Counts { rows_read: self.counts.rows_read, rows_stale: self.counts.rows_stale, ..Counts::default() };
+        self.counts =
+            Counts { rows_read: self.counts.rows_read, rows_stale: self.counts.rows_stale, ..Counts::default() };
     }
 
     pub fn failed(mut self, error: Error) -> Self {

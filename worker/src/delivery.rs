@@ -32,7 +32,8 @@ impl Worker {
 
     async fn take_message(&self, envelope: &Envelope, hand_back: CancellationToken) -> Result<()> {
         let message = proto::Job::decode(&envelope.payload).or_permanent("reading a job message")?;
-        let key = JobKey { attempt: message.attempt.parse()?, job: message.job as u32, delivery: message.delivery as u32 };
+        let key =
+            JobKey { attempt: message.attempt.parse()?, job: message.job as u32, delivery: message.delivery as u32 };
         if message.ledger_id != self.ledger.id() {
             let error = Error::permanent(format!(
                 "the worker {} has another ledger ({}) than the coordinator; give them the same state_url",
@@ -103,7 +104,13 @@ impl Worker {
     }
 
     /// `None` if the job was stopped.
-    async fn execute(&self, key: JobKey, job: Job, rows: Arc<AtomicU64>, stop: CancellationToken) -> Result<Option<Report>> {
+    async fn execute(
+        &self,
+        key: JobKey,
+        job: Job,
+        rows: Arc<AtomicU64>,
+        stop: CancellationToken,
+    ) -> Result<Option<Report>> {
         let shop = Shop::open(self, key, &job, rows).await?;
         let work = async move {
             let result = stop.run_until_cancelled(shop.run(job.task)).await.transpose();

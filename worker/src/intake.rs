@@ -35,7 +35,8 @@ impl Pipeline {
         // Whole groups have rows outside the window.
         let cursors = if intake.selection.whole_groups.is_empty() { &intake.selection.cursors[..] } else { &[] };
         let cursors = cursors.iter().map(|name| retype.schema().index_of(name).or_permanent("finding the cursor"));
-        let predicate = |schema| intake.predicate.as_ref().map(|sql| Predicate::new(sql, schema, shop.moment)).transpose();
+        let predicate =
+            |schema| intake.predicate.as_ref().map(|sql| Predicate::new(sql, schema, shop.moment)).transpose();
         let (early_predicate, late_predicate) = match predicate(transform.schema()) {
             Ok(early) => (early, None),
             Err(_) => (None, predicate(intake.shape.schema())?),
@@ -74,7 +75,9 @@ impl Pipeline {
         if let Some(column) = &self.sequence
             && let Some(rows) = rows_with_null(&taken.rows, column)
         {
-            return Err(Error::bad_batch(format!("{column:?}, which is sequence_by, is NULL in {rows}; give each row a value")));
+            return Err(Error::bad_batch(format!(
+                "{column:?}, which is sequence_by, is NULL in {rows}; give each row a value"
+            )));
         }
         Ok(taken)
     }

@@ -122,7 +122,9 @@ impl<'a> Reader<'a> {
     /// In a stream, a row that cannot be taken makes its batch a bad one.
     fn apply(&self, rows: RecordBatch, batches: UInt64Array, range: Option<&Window>) -> Result<Batched> {
         let is_stream = matches!(self.shop.flow.strategy.feed(), Some(Feed::Stream { .. }));
-        self.pipeline.apply(rows, batches, range).map_err(|error| if is_stream { Error::bad_batch(error) } else { error })
+        self.pipeline
+            .apply(rows, batches, range)
+            .map_err(|error| if is_stream { Error::bad_batch(error) } else { error })
     }
 
     async fn pass(&mut self, Batched { rows, batches }: Batched) -> Result<()> {

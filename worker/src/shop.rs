@@ -73,7 +73,9 @@ impl Shop {
                 }
                 Ok(Report { change: replacement.finish().await?, ..Report::default() })
             }
-            Task::Merge { output, staged, keys, rule, files } => keyed::merge(self, &output, &staged, &keys, &rule, files).await,
+            Task::Merge { output, staged, keys, rule, files } => {
+                keyed::merge(self, &output, &staged, &keys, &rule, files).await
+            }
             Task::Match { shape, staged, keys, files } => keyed::find(self, &shape, &staged, &keys, files).await,
             Task::Unique { staged, keys } => keyed::check_unique(self, &staged, &keys).await,
             Task::Sum { shape, files, only, ranges } => sum::of_table(self, &shape, &files, &only, &ranges).await,

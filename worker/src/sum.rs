@@ -36,7 +36,13 @@ impl<'a> Sums<'a> {
 }
 
 /// Reads the rows themselves, since `verify` is there for when something else is not to be trusted.
-pub(crate) async fn of_table(shop: &Shop, shape: &Shape, files: &[DataFile], only: &Doom, ranges: &Ranges) -> Result<Report> {
+pub(crate) async fn of_table(
+    shop: &Shop,
+    shape: &Shape,
+    files: &[DataFile],
+    only: &Doom,
+    ranges: &Ranges,
+) -> Result<Report> {
     let (matcher, mut sums) = (Matcher::new(only, shape, shop.moment)?, Sums::new(ranges));
     for file in files {
         let mut chunks = shop.table.read(shape, file, None).await?;

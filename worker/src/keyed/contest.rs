@@ -69,7 +69,11 @@ mod tests {
         };
         let mut offers: Vec<_> = (0..).zip(sequences).map(offer).collect();
         let ruling = judge(in_table.map(sequence).as_ref(), &mut offers, on_tie);
-        (offers.iter().filter(|offer| offer.wins).map(|offer| offer.batch).collect(), ruling.replaces, ruling.stale_rows)
+        (
+            offers.iter().filter(|offer| offer.wins).map(|offer| offer.batch).collect(),
+            ruling.replaces,
+            ruling.stale_rows,
+        )
     }
 
     #[test]

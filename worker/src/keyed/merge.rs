@@ -25,7 +25,6 @@ struct Merge<'a> {
     keys: &'a [String],
     order: Order,
     sequence: Option<&'a str>,
-    on_tie: OnTie,
     keep: Keep,
     one_row_a_key: bool,
 }
@@ -40,12 +39,14 @@ pub(crate) async fn merge(
 ) -> Result<Report> {
     let (sequence, on_tie, keep) = match rule {
         KeyRule::Groups { sequence_by, on_tie, keep } => (Some(sequence_by), *on_tie, *keep),
-        KeyRule::Merge { sequence_by, cursor } => (sequence_by.as_ref().or(cursor.as_ref()), OnTie::Replace, Keep::Highest),
+        KeyRule::Merge { sequence_by, cursor } => {
+            (sequence_by.as_ref().or(cursor.as_ref()), OnTie::Replace, Keep::Highest)
+        }
         KeyRule::Overwrite => (None, OnTie::Replace, Keep::All),
     };
     let (shape, sequence) = (&output.shape, sequence.map(String::as_str));
     let (order, one_row_a_key) = (Order::new(shape.schema(), keys)?, matches!(rule, KeyRule::Merge { .. }));
-    let merge = Merge { shop, staged, keys, order, sequence, on_tie, keep, one_row_a_key };
+    let merge = Merge { shop, staged, keys, order, sequence, keep, one_row_a_key };
 
     // The offers of a small batch leave most of the memory to the rows.
     let staged_bytes: u64 = staged.blocks.iter().map(|block| block.length).sum();
@@ -118,7 +119,9 @@ impl Merge<'_> {
                 };
                 offer.rows += 1;
                 match greatest.cmp(&offer.greatest) {
-                    Ordering::Greater => (offer.greatest, offer.content, offer.is_ambiguous) = (greatest, content, false),
+                    Ordering::Greater => {
+                        (offer.greatest, offer.content, offer.is_ambiguous) = (greatest, content, false)
+                    }
                     Ordering::Equal => offer.is_ambiguous |= content != offer.content,
                     Ordering::Less => {}
                 }
@@ -156,7 +159,9 @@ impl Merge<'_> {
         let ambiguous = offers.iter().filter(|offer| offer.is_ambiguous);
         let mut unnamed: HashMap<u64, u128> = ambiguous.map(|offer| (offer.batch, offer.key)).collect();
         let remedy = match self.sequence {
-            Some(column) => format!("and the same {column:?}, so nothing orders them; mend the source, or use another sequence_by"),
+            Some(column) => {
+                format!("and the same {column:?}, so nothing orders them; mend the source, or use another sequence_by")
+            }
             None => "and nothing orders them; mend the source, or set sequence_by".to_owned(),
         };
         let (mut bad, mut blocks) = (Vec::new(), self.staged_rows());
@@ -167,7 +172,10 @@ impl Merge<'_> {
                 if unnamed.get(&batch) == Some(&key) {
                     unnamed.remove(&batch);
                     let key = show_row(&block.rows, &columns, row);
-                    bad.push(BadBatch { batch, error: Error::bad_batch(format!("two different rows have {key} {remedy}")) });
+                    bad.push(BadBatch {
+                        batch,
+                        error: Error::bad_batch(format!("two different rows have {key} {remedy}")),
+                    });
                 }
             }
         }

@@ -55,7 +55,13 @@ pub(super) struct Probe<'a> {
 }
 
 impl<'a> Probe<'a> {
-    pub(super) fn new(shop: &'a Shop, shape: &'a Shape, keys: &'a [String], sequence: Option<&'a str>, files: Vec<DataFile>) -> Self {
+    pub(super) fn new(
+        shop: &'a Shop,
+        shape: &'a Shape,
+        keys: &'a [String],
+        sequence: Option<&'a str>,
+        files: Vec<DataFile>,
+    ) -> Self {
         let files = files.into_iter().map(|file| (file, RoaringTreemap::new())).collect();
         Self { shop, shape, keys, sequence, files, hits: Vec::new() }
     }
@@ -78,7 +84,8 @@ impl<'a> Probe<'a> {
                 while let Some(chunk) = chunks.try_next().await? {
                     let keys = keys_of(&chunk.rows, self.keys)?.into_iter().enumerate();
                     let found = keys.filter_map(|(row, key)| Some((row, wanted.number(key)?)));
-                    let found: Vec<_> = found.filter(|(row, _)| chunk.live.as_ref().is_none_or(|live| live.value(*row))).collect();
+                    let found: Vec<_> =
+                        found.filter(|(row, _)| chunk.live.as_ref().is_none_or(|live| live.value(*row))).collect();
                     let rows = arrow::array::UInt32Array::from_iter_values(found.iter().map(|(row, _)| *row as u32));
                     let rows = arrow::compute::take_record_batch(&chunk.rows, &rows).or_permanent("matching keys")?;
                     for ((row, key), sequence) in found.into_iter().zip(Sequence::of(&rows, self.sequence)?) {
@@ -123,7 +130,13 @@ pub(super) async fn stage_deletions(shop: &Shop, files: Vec<(DataFile, RoaringTr
 }
 
 /// The job for `unique_key`: reports every row of `files` that has a staged key.
-pub(crate) async fn find(shop: &Shop, shape: &Shape, staged: &Staged, keys: &[String], files: Vec<DataFile>) -> Result<Report> {
+pub(crate) async fn find(
+    shop: &Shop,
+    shape: &Shape,
+    staged: &Staged,
+    keys: &[String],
+    files: Vec<DataFile>,
+) -> Result<Report> {
     let mut probe = Probe::new(shop, shape, keys, None, files);
     let mut passes = Passes::new(shop.memory, 192);
     'passes: while let Some(pass) = passes.next() {

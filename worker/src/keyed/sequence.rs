@@ -22,7 +22,9 @@ impl Sequence {
         let Some(values) = column.and_then(|column| rows.column_by_name(column)) else {
             return Ok(vec![Self::NULL; rows.num_rows()]);
         };
-        let cast = |to: DataType| -> Result<ArrayRef> { arrow::compute::cast(values, &to).or_permanent("reading sequence_by") };
+        let cast = |to: DataType| -> Result<ArrayRef> {
+            arrow::compute::cast(values, &to).or_permanent("reading sequence_by")
+        };
         let numbers = |values: &ArrayRef| Ok(column_positions(values)?.into_iter().map(Self::Number).collect());
         match values.data_type() {
             DataType::Utf8 | DataType::Binary => {
@@ -31,7 +33,11 @@ impl Sequence {
             }
             DataType::Float32 | DataType::Float64 => {
                 let floats = cast(DataType::Float64)?;
-                Ok(floats.as_primitive::<Float64Type>().iter().map(|value| value.map_or(Self::NULL, Self::of_float)).collect())
+                Ok(floats
+                    .as_primitive::<Float64Type>()
+                    .iter()
+                    .map(|value| value.map_or(Self::NULL, Self::of_float))
+                    .collect())
             }
             DataType::Boolean => numbers(&cast(DataType::Int8)?),
             _ => numbers(values),
@@ -51,7 +57,8 @@ mod tests {
 
     #[test]
     fn floats_compare_as_in_sql() {
-        let ordered = [f64::NEG_INFINITY, -1.5, -1e-300, 0.0, 1e-300, 2.0, f64::INFINITY, -f64::NAN].map(Sequence::of_float);
+        let ordered =
+            [f64::NEG_INFINITY, -1.5, -1e-300, 0.0, 1e-300, 2.0, f64::INFINITY, -f64::NAN].map(Sequence::of_float);
         assert!(ordered.is_sorted_by(|a, b| a < b) && Sequence::NULL < ordered[0]);
         assert_eq!(Sequence::of_float(-0.0), Sequence::of_float(0.0));
     }

@@ -45,7 +45,8 @@ impl Cutter {
     fn next_cut(&self, positions: &[Position], per_row: u64) -> Option<usize> {
         let least_rows = usize::from(self.last.is_none());
         let before = |row: usize| row.checked_sub(1).map_or(self.last, |row| positions.get(row).copied());
-        let rows_to_reach = |bytes: u64| (bytes.saturating_sub(self.in_file).div_ceil(per_row) as usize).max(least_rows);
+        let rows_to_reach =
+            |bytes: u64| (bytes.saturating_sub(self.in_file).div_ceil(per_row) as usize).max(least_rows);
         let at_boundary = |boundary: Boundary| {
             let eighths = match boundary {
                 Boundary::Year => 2,
@@ -58,7 +59,8 @@ impl Cutter {
             let period = boundary.floor(before(from)?, self.kind)?;
             Some(from + positions.get(from..)?.partition_point(|at| boundary.floor(*at, self.kind) == Some(period)))
         };
-        let by_size = Boundary::COARSEST_FIRST.into_iter().filter_map(at_boundary).chain([rows_to_reach(2 * self.target)]).min();
+        let by_size =
+            Boundary::COARSEST_FIRST.into_iter().filter_map(at_boundary).chain([rows_to_reach(2 * self.target)]).min();
         let leaves_a_file = |cut: &usize| self.remaining.saturating_sub(*cut as u64 * per_row) >= self.target / 4;
 
         let from = before(least_rows)?;

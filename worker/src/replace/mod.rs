@@ -139,7 +139,11 @@ impl<'a> Replacement<'a> {
         if verdict.unchanged_rows == self.rows && verdict.changed.is_empty() && self.victims.is_empty() {
             if let Some(inserts) = self.inserts {
                 let files = inserts.finish().await?;
-                self.shop.table.store().delete(files.iter().map(|file| file.location()).collect::<Result<_>>()?).await?;
+                self.shop
+                    .table
+                    .store()
+                    .delete(files.iter().map(|file| file.location()).collect::<Result<_>>()?)
+                    .await?;
             }
             return Ok(change);
         }

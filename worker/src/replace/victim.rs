@@ -126,7 +126,9 @@ impl PartedRows<'_> {
         let count = chunk.rows.num_rows();
         let mut doomed = BooleanBufferBuilder::new(count);
         doomed.append_n(count, self.doomed.is_none());
-        while let Some(row) = self.doomed.as_mut().and_then(|rows| rows.next_if(|row| *row < chunk.first_row + count as u64)) {
+        while let Some(row) =
+            self.doomed.as_mut().and_then(|rows| rows.next_if(|row| *row < chunk.first_row + count as u64))
+        {
             doomed.set_bit((row - chunk.first_row) as usize, true);
         }
         Ok(Some(Parted { live: live(&chunk), doomed: doomed.finish(), rows: chunk.rows }))

@@ -109,7 +109,8 @@ fn ranks(positions: Vec<Position>) -> Vec<u32> {
     }
     // The position and the index fit in one word, which sorts several times as fast.
     let offset = |position: Position| if position == Position::NULL { 0 } else { (position.0 - least) as u64 + 1 };
-    let mut words: Vec<u64> = (0..).zip(&positions).map(|(index, position)| offset(*position) << index_bits | index).collect();
+    let mut words: Vec<u64> =
+        (0..).zip(&positions).map(|(index, position)| offset(*position) << index_bits | index).collect();
     words.sort_unstable();
     words.into_iter().map(|word| (word & ((1 << index_bits) - 1)) as u32).collect()
 }

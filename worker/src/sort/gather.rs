@@ -84,7 +84,9 @@ impl Gather {
 }
 
 fn outside(order: &Order, spans: &[Span], rows: &RecordBatch) -> Result<RecordBatch> {
-    let is_outside = |position| !spans.get(spans.partition_point(|span| span.last < position)).is_some_and(|span| span.contains(position));
+    let is_outside = |position| {
+        !spans.get(spans.partition_point(|span| span.last < position)).is_some_and(|span| span.contains(position))
+    };
     filter(rows, &mask(positions(order, rows)?.into_iter().map(is_outside)))
 }
 
@@ -95,7 +97,8 @@ fn spill(folder: &Path, sorted: impl Iterator<Item = Result<RecordBatch>>) -> Re
     let Some(schema) = sorted.peek().map(|first| first.as_ref().map(RecordBatch::schema).map_err(Error::clone)) else {
         return Ok(Box::new(std::iter::empty()));
     };
-    let mut file: File = std::fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)).or_permanent(&doing)?;
+    let mut file: File =
+        std::fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)).or_permanent(&doing)?;
     let mut writer = StreamWriter::try_new(BufWriter::new(&mut file), &*schema?).or_permanent(&doing)?;
     for rows in sorted {
         writer.write(&rows?).or_permanent(&doing)?;

@@ -14,7 +14,7 @@ use reglaze_flow::{Context, Error, Result};
 use reglaze_plan::{Order, Position};
 
 pub(crate) use gather::Gather;
-pub(crate) use stage::{Batched, Stager, StagedRows};
+pub(crate) use stage::{Batched, StagedRows, Stager};
 
 /// The position of each row.
 pub(crate) fn positions(order: &Order, rows: &RecordBatch) -> Result<Vec<Position>> {
@@ -45,7 +45,9 @@ pub(crate) fn column_positions(values: &ArrayRef) -> Result<Vec<Position>> {
         DataType::Date32 => numbers::<Date32Type>(values),
         DataType::Timestamp(..) => numbers::<TimestampMicrosecondType>(values),
         DataType::Decimal128(..) => numbers::<Decimal128Type>(values),
-        DataType::Utf8 => values.as_string::<i32>().iter().map(|text| text.map_or(Position::NULL, Position::of_text)).collect(),
+        DataType::Utf8 => {
+            values.as_string::<i32>().iter().map(|text| text.map_or(Position::NULL, Position::of_text)).collect()
+        }
         other => return Err(Error::permanent(format!("values of type {other} have no order"))),
     })
 }

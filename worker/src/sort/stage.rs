@@ -110,7 +110,10 @@ impl<'a> StagedRows<'a> {
         let last = rows.num_columns() - 1;
         if !self.staged.bad_batches.is_empty() {
             let batches = rows.column(last).as_primitive::<UInt64Type>().values();
-            rows = filter(&rows, &mask(batches.iter().map(|batch| self.staged.bad_batches.binary_search(batch).is_err())))?;
+            rows = filter(
+                &rows,
+                &mask(batches.iter().map(|batch| self.staged.bad_batches.binary_search(batch).is_err())),
+            )?;
         }
         let batches = rows.remove_column(last).as_primitive().clone();
         Ok(Some(Batched { rows, batches }))

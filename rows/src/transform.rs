@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
-use reglaze_flow::{ColumnNames, Context, Error, Projection, Result};
+use reglaze_flow::{Context, Error, Projection, Result};
 
 use crate::names::{first_clash, position};
 use crate::retype::{assemble, expect_columns};
@@ -130,11 +130,8 @@ fn rename(schema: &Schema, transform: &reglaze_flow::Transform) -> Result<Schema
             return Err(Error::permanent(format_args!("the transform renames \"{old}\" twice; remove one")));
         }
     }
-    let restyle = reglaze_flow::Transform { column_names: transform.column_names, ..Default::default() };
-    let final_name = |(field, renamed): (&FieldRef, Option<&String>)| {
-        let name = renamed.unwrap_or(field.name());
-        if transform.column_names == ColumnNames::Keep { name.clone() } else { restyle.final_name(name) }
-    };
+    let final_name =
+        |(field, renamed): (&FieldRef, Option<&String>)| transform.column_names.apply(renamed.unwrap_or(field.name()));
     let names: Vec<_> = schema.fields().iter().zip(renamed).map(final_name).collect();
     if let Some(index) = names.iter().position(String::is_empty) {
         return Err(Error::permanent(format_args!(

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
-use arrow::datatypes::{DataType, Decimal128Type, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Decimal128Type, Schema, SchemaRef};
 use chrono_tz::Tz;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result as Planned};
@@ -20,8 +20,7 @@ use reglaze_flow::{Context, Error, Result};
 
 use super::catalog::Catalog;
 use super::parse::parse;
-use super::semantics::zoned;
-use super::{Ranges, error_of};
+use super::{Ranges, Semantics, error_of};
 use crate::retype::assemble;
 use crate::{Moment, cast_exactly, find_column, plain_type, type_name};
 
@@ -49,7 +48,7 @@ impl Expression {
     pub fn new(what: &str, sql: &str, schema: &Schema, dialect: Dialect, moment: Moment) -> Result<Self> {
         let label = label(what, sql);
         let (tree, columns) = parse(sql, schema, dialect).map_err(|error| error.within(&label))?;
-        let fields = columns.into_iter().map(|index| input_field(schema.field(index), moment.zone));
+        let fields = columns.into_iter().map(|index| Semantics::new(moment.zone).field(schema.field(index)));
         let input = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         let (logical, physical, result) =
             plan(tree, &input, dialect, moment).map_err(|e| error_of(e).within(&label))?;
@@ -120,14 +119,6 @@ fn label(what: &str, sql: &str) -> String {
     const MAX_QUOTED_BYTES: usize = 4096;
     let quoted = &sql[..sql.floor_char_boundary(MAX_QUOTED_BYTES)];
     format!("{what} `{quoted}{}`", if quoted.len() < sql.len() { "…" } else { "" })
-}
-
-fn input_field(field: &Field, zone: Tz) -> Field {
-    let data_type = match plain_type(field.data_type()) {
-        Some(DataType::Timestamp(_, Some(_))) => zoned(zone),
-        plain => plain.unwrap_or_else(|| field.data_type().clone()),
-    };
-    Field::new(field.name(), data_type, true)
 }
 
 fn plan(

@@ -6,6 +6,7 @@ mod catalog;
 mod dates;
 mod expression;
 mod function;
+mod limits;
 mod parse;
 mod pattern;
 mod ranges;
@@ -13,7 +14,8 @@ mod semantics;
 
 pub use dates::date_functions;
 pub(crate) use expression::{Dialect, Expression};
-pub use parse::{check_size, respell};
+pub use limits::{check_depth, check_size};
+pub use parse::respell;
 pub use ranges::Ranges;
 pub use semantics::Semantics;
 

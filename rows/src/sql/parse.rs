@@ -10,34 +10,15 @@ use datafusion::sql::sqlparser::ast::{
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
-use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::Token;
 use reglaze_flow::{Error, Result};
 
-use super::Dialect;
+use super::limits::MAX_EXPRESSION_DEPTH;
+use super::{Dialect, check_depth, check_size};
 use crate::find_column;
 use crate::names::position;
 
-const MAX_SQL_BYTES: usize = 1 << 20;
-/// Names, keywords and operators. A chain of operators is a tree as deep as it is long, and trees are walked on the stack.
-const MAX_SQL_WORDS: usize = 4_000;
-const MAX_EXPRESSION_DEPTH: usize = 128;
-
 const AGGREGATES: [&str; 7] = ["count", "sum", "min", "max", "avg", "median", "array_agg"];
-
-/// Refuses SQL that is too large to plan safely. Lists of constants may be long.
-pub fn check_size(sql: &str) -> Result<()> {
-    if sql.len() > MAX_SQL_BYTES {
-        return Err(Error::permanent(format_args!("the SQL is longer than {MAX_SQL_BYTES} bytes")));
-    }
-    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize().map_err(Error::permanent)?;
-    let is_free = |token: &Token| {
-        matches!(token, Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_))
-    };
-    if tokens.iter().filter(|token| !is_free(token)).count() > MAX_SQL_WORDS {
-        return Err(Error::permanent(format_args!("the SQL has more than {MAX_SQL_WORDS} names and operators")));
-    }
-    Ok(())
-}
 
 /// Turns Spark's spellings into ones that DataFusion plans.
 pub fn respell(expr: &mut Expr) {
@@ -66,9 +47,11 @@ pub(super) fn parse(sql: &str, schema: &Schema, dialect: Dialect) -> Result<(Exp
     if rest != Token::EOF {
         return Err(Error::permanent(format_args!("expected one expression, but `{rest}` follows it")));
     }
-    let mut resolver = Resolver { schema, dialect, columns: BTreeSet::new(), depth: 0 };
+    check_depth(&expr)?;
+    let mut resolver = Resolver { schema, dialect, columns: BTreeSet::new() };
     match expr.visit(&mut resolver) {
-        ControlFlow::Continue(()) => Ok((expr, resolver.columns)),
+        // Respelling can deepen it.
+        ControlFlow::Continue(()) => check_depth(&expr).map(|()| (expr, resolver.columns)),
         ControlFlow::Break(error) => Err(error),
     }
 }
@@ -77,7 +60,6 @@ struct Resolver<'a> {
     schema: &'a Schema,
     dialect: Dialect,
     columns: BTreeSet<usize>,
-    depth: usize,
 }
 
 impl VisitorMut for Resolver<'_> {
@@ -87,18 +69,7 @@ impl VisitorMut for Resolver<'_> {
         ControlFlow::Break(Error::permanent("an expression sees one row, so it cannot have a subquery"))
     }
 
-    fn pre_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Error> {
-        self.depth += 1;
-        if self.depth > MAX_EXPRESSION_DEPTH {
-            return ControlFlow::Break(Error::permanent(format_args!(
-                "the expression nests or chains more than {MAX_EXPRESSION_DEPTH} operators; use IN for a list of values"
-            )));
-        }
-        ControlFlow::Continue(())
-    }
-
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        self.depth -= 1;
         if self.dialect == Dialect::Spark {
             self.as_in_spark(expr);
         }
@@ -156,16 +127,13 @@ impl Resolver<'_> {
                 }
             }
             // Spark's `concat` is NULL if any part is, like `||`.
-            Expr::Function(call) if name_of(call) == "concat" => {
+            Expr::Function(call) if name_of(call) == "concat" && arguments(call).len() < MAX_EXPRESSION_DEPTH => {
                 let empty = Expr::value(Value::SingleQuotedString(String::new()));
-                let parts = arguments(call);
-                if parts.len() < MAX_EXPRESSION_DEPTH {
-                    *expr = parts.into_iter().fold(empty, |left, right| Expr::BinaryOp {
-                        left: Box::new(left),
-                        op: BinaryOperator::StringConcat,
-                        right: Box::new(right.clone()),
-                    });
-                }
+                *expr = arguments(call).into_iter().fold(empty, |left, right| Expr::BinaryOp {
+                    left: Box::new(left),
+                    op: BinaryOperator::StringConcat,
+                    right: Box::new(right.clone()),
+                });
             }
             _ => {}
         }

@@ -47,6 +47,15 @@ impl Semantics {
         options.sql_parser.map_string_types_to_utf8view = false;
     }
 
+    /// A column as expressions must see it: plain, nullable, and labelled with the zone if it is a timestamp.
+    pub fn field(&self, column: &Field) -> Field {
+        let data_type = match plain_type(column.data_type()) {
+            Some(DataType::Timestamp(_, Some(_))) => zoned(self.zone),
+            plain => plain.unwrap_or_else(|| column.data_type().clone()),
+        };
+        Field::new(column.name(), data_type, true)
+    }
+
     fn convert(self, value: Expr, to: &DataType) -> Expr {
         let target = to.clone();
         let body = move |values: &[ArrayRef]| cast_rounding("value", &values[0], &target, self.zone).map_err(external);

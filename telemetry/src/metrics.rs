@@ -69,10 +69,8 @@ fn add_durations(registry: &mut Registry, name: &str, help: &str) -> Durations {
     family
 }
 
-/// The library writes label values as they are.
 fn labels(flow: &str, more: &[(&'static str, &str)]) -> Labels {
-    let escape = |value: &str| value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-    [("flow", flow)].iter().chain(more).map(|(name, value)| (*name, escape(value))).collect()
+    [("flow", flow)].iter().chain(more).map(|(name, value)| (*name, value.to_string())).collect()
 }
 
 /// In the OpenMetrics text format.

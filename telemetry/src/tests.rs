@@ -157,3 +157,31 @@ async fn probes_and_metrics_follow_the_process() {
     }
     assert!(page.contains(r#"reglaze_last_success_timestamp_seconds{flow="orders"}"#));
 }
+
+/// The only test that calls `init`, which a process can do once.
+#[tokio::test]
+async fn jaeger_shows_a_span_under_its_parent_with_its_error() {
+    let server = |name| variable(name).unwrap_or_else(|| panic!("{name} is not set; run the tests with scripts/test"));
+    let otlp_endpoint = Some(Template::new(server("REGLAZE_TEST_JAEGER_OTLP"), Path::new(".")));
+    let query = server("REGLAZE_TEST_JAEGER_QUERY").trim_start_matches("http://").parse().unwrap();
+    let guard = init(&Telemetry { otlp_endpoint, ..Telemetry::default() }, Role::Command).unwrap();
+    let (request, job) = (info_span!("request"), info_span!("job", rows = 812));
+    join(&job, traceparent(&request).as_deref());
+    record_error(&job, &Error::transient("the store is busy"));
+    let path = format!("/api/traces/{}", trace_id(&request).unwrap());
+    drop((job, request));
+
+    for _ in 0..600 {
+        let answer = get(query, &path).await;
+        let trace: Value = serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap();
+        let named =
+            |name: &str| trace["data"][0]["spans"].as_array()?.iter().find(|span| span["operationName"] == name);
+        if let (Some(request), Some(job)) = (named("request"), named("job")) {
+            assert_eq!(job["references"][0]["spanID"], request["spanID"]);
+            assert!(["812", "the store is busy"].iter().all(|tag| job["tags"].to_string().contains(tag)), "{job}");
+            return drop(guard);
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    panic!("Jaeger never showed {path}");
+}

@@ -96,7 +96,7 @@ impl Cluster {
     }
 
     pub fn failure(&self, doing: impl Display, error: &KafkaError) -> Error {
-        let cause = error.rdkafka_error_code().map_or_else(|| error.to_string(), |code| code.to_string());
+        let cause = code(error).map_or_else(|| error.to_string(), |code| code.to_string());
         let fault = if is_lasting(error) { Fault::Permanent } else { Fault::Transient };
         Error::new(fault, format_args!("Kafka at {}: {doing}: {cause}", self.brokers))
     }
@@ -126,11 +126,16 @@ pub(super) fn bad_options(error: KafkaError) -> Error {
     Error::settings(format_args!("kafka.options: {why}"))
 }
 
+/// `rdkafka_error_code` leaves out the codes of administrative calls.
+fn code(error: &KafkaError) -> Option<Code> {
+    if let KafkaError::AdminOp(code) = error { Some(*code) } else { error.rdkafka_error_code() }
+}
+
 /// Whether someone has to mend something before the same call can succeed.
 pub(super) fn is_lasting(error: &KafkaError) -> bool {
     matches!(error, KafkaError::MessageConsumptionFatal(_))
         || matches!(
-            error.rdkafka_error_code(),
+            code(error),
             Some(
                 Code::TopicAuthorizationFailed
                     | Code::GroupAuthorizationFailed

@@ -1,13 +1,11 @@
 //! What a subscriber has fetched and not yet finished. It decides which offsets are safe to store, and does no I/O.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
-use std::time::{Duration, Instant};
 
 use crate::Envelope;
 
-/// A subscriber that leaves a message waiting for this long is busy, and fetching pauses. Pausing for each message
-/// would throw away what was fetched ahead, and cost every short job a round trip.
-const BUSY_AFTER: Duration = Duration::from_secs(1);
+// Fetching pauses at either limit, and not as soon as the subscriber is busy: librdkafka takes up to a second to
+// resume, which every job would then pay. What waits here is unacknowledged, so a rebalance still hands it on.
 const MAX_WAITING: usize = 1000;
 const MAX_WAITING_BYTES: usize = 4 << 20;
 
@@ -18,7 +16,6 @@ pub(super) struct Fetched {
     pub position: Position,
     pub origin: String,
     pub envelope: Envelope,
-    pub at: Instant,
 }
 
 #[derive(Default)]
@@ -85,14 +82,10 @@ impl Inbox {
         changed.collect()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.waiting.is_empty()
-    }
-
-    pub fn is_backed_up(&self, now: Instant) -> bool {
-        self.waiting.len() >= MAX_WAITING
-            || self.waiting_bytes >= MAX_WAITING_BYTES
-            || self.waiting.front().is_some_and(|oldest| now.duration_since(oldest.at) >= BUSY_AFTER)
+    /// A pause ends when half is left, so that there is work while fetching resumes.
+    pub fn wants_pause(&self, is_paused: bool) -> bool {
+        let share = if is_paused { 2 } else { 1 };
+        self.waiting.len() >= MAX_WAITING / share || self.waiting_bytes >= MAX_WAITING_BYTES / share
     }
 }
 
@@ -108,7 +101,7 @@ mod tests {
     fn fetch(inbox: &mut Inbox, offsets: impl IntoIterator<Item = i64>) {
         for offset in offsets {
             let (origin, envelope) = Default::default();
-            inbox.add(Fetched { position: (0, offset), origin, envelope, at: Instant::now() });
+            inbox.add(Fetched { position: (0, offset), origin, envelope });
         }
     }
 
@@ -130,7 +123,7 @@ mod tests {
         fetch(&mut inbox, [0, 1]);
         inbox.take();
         inbox.revoke(0);
-        assert!(inbox.is_empty());
+        assert!(inbox.take().is_none());
         fetch(&mut inbox, [0, 1]);
         assert_eq!(inbox.take().unwrap().position, (0, 1));
         inbox.acknowledge((0, 0));
@@ -149,12 +142,15 @@ mod tests {
     }
 
     #[test]
-    fn it_is_backed_up_by_age_or_by_number() {
-        let (mut inbox, start) = (Inbox::default(), Instant::now());
-        fetch(&mut inbox, [0]);
-        assert!(!inbox.is_backed_up(start));
-        assert!(inbox.is_backed_up(Instant::now() + BUSY_AFTER));
+    fn fetching_pauses_when_it_is_full_and_resumes_when_half_is_taken() {
+        let mut inbox = Inbox::default();
         fetch(&mut inbox, 1..MAX_WAITING as i64);
-        assert!(inbox.is_backed_up(start));
+        assert!(!inbox.wants_pause(false));
+        fetch(&mut inbox, [MAX_WAITING as i64]);
+        assert!(inbox.wants_pause(false));
+        (0..MAX_WAITING / 2).for_each(|_| drop(inbox.take()));
+        assert!(inbox.wants_pause(true));
+        inbox.take();
+        assert!(!inbox.wants_pause(true));
     }
 }

@@ -132,10 +132,7 @@ fn poll(consumer: &BaseConsumer<Member>, cluster: &Cluster) {
             None => {}
         }
         store_offsets(consumer);
-        let pause = {
-            let inbox = lock(&shared.inbox);
-            if shared.paused.load(Relaxed) { !inbox.is_empty() } else { inbox.is_backed_up(Instant::now()) }
-        };
+        let pause = lock(&shared.inbox).wants_pause(shared.paused.load(Relaxed));
         if shared.paused.swap(pause, Relaxed) != pause {
             apply_pause(consumer);
         }
@@ -196,7 +193,7 @@ fn fetched(message: &BorrowedMessage<'_>) -> Fetched {
     // A topic that is deleted and made again repeats its offsets, but not their times.
     let time = message.timestamp().to_millis().unwrap_or_default();
     let origin = format!("{}-{partition}-{offset}-{time}", message.topic());
-    Fetched { position: (partition, offset), origin, envelope, at: Instant::now() }
+    Fetched { position: (partition, offset), origin, envelope }
 }
 
 impl Shared {
@@ -266,7 +263,7 @@ impl Subscription for Subscriber {
             if self.shared.paused.load(Relaxed) {
                 self.shared.wake_poller();
             }
-            if let Some(Fetched { position, origin, envelope, .. }) = taken {
+            if let Some(Fetched { position, origin, envelope }) = taken {
                 let in_hand = InHand(Arc::clone(&self.shared), position);
                 return Ok(Delivery { envelope, origin, receipt: Receipt::new(|| in_hand.acknowledge()) });
             }

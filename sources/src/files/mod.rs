@@ -1,7 +1,109 @@
-#![allow(unused)]
-use crate::Source;
-use reglaze_flow::{source::*, *};
+//! Parquet, CSV and JSON files in a folder or an object store, as a source's whole state or as a stream.
+//!
+//! [`listing`] finds the files. Parquet tells its columns in its footer. A text file is read twice: a [`survey`]
+//! learns how it is written and where it can be cut, and [`read`] parses it. The [`view`] settles the columns of all
+//! files together, and cuts them into [`pieces`].
+//!
+//! Within this module, whatever is wrong with a file's content is a bad batch. Outside a stream there is no batch to
+//! pass over, so such an error leaves as a permanent one.
+
+mod csv;
+mod decompress;
+mod encoding;
+mod format;
+mod hive;
+mod input;
+mod json;
+mod listing;
+mod object;
+mod parquet;
+mod pieces;
+mod progress;
+mod prune;
+mod read;
+mod settle;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod view;
+
 use std::sync::Arc;
+
+use async_trait::async_trait;
+use reglaze_flow::source::FileOptions;
+use reglaze_flow::{Context, Error, Fault, Flow, Place, Result};
+use reglaze_store::Store;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use self::listing::Glob;
+use self::object::Fetcher;
+use self::view::FilesView;
+use crate::{Chunks, Opening, Read, Source, View};
+
 pub(crate) fn source(flow: &Arc<Flow>, place: &Place, path: &str, options: &FileOptions) -> Box<dyn Source> {
-    todo!()
+    let options = Arc::new(options.clone());
+    Box::new(Files { flow: flow.clone(), place: place.clone(), glob: path.to_owned(), options })
+}
+
+#[derive(Clone)]
+struct Files {
+    flow: Arc<Flow>,
+    place: Place,
+    glob: String,
+    options: Arc<FileOptions>,
+}
+
+impl Files {
+    async fn fetcher(&self) -> Result<Fetcher> {
+        Ok(Fetcher::new(Store::open(&self.place).await?))
+    }
+}
+
+#[async_trait]
+impl Source for Files {
+    fn describe(&self) -> String {
+        format!("files {} {}", self.flow.connection, self.glob)
+    }
+
+    fn route(&self) -> &'static str {
+        format::route(&self.glob, &self.options)
+    }
+
+    async fn open(&self, opening: Opening) -> Result<Box<dyn View>> {
+        Ok(Box::new(FilesView::open(self.clone(), opening).await?))
+    }
+
+    async fn survey(&self, survey: &Value, _scratch: &Store) -> Result<Value> {
+        let (files, fetcher, tasks) = (self.clone(), self.fetcher().await?, from_json::<Vec<survey::Task>>(survey)?);
+        let run = move || tasks.iter().map(|task| task.run(&files, &fetcher)).collect::<Result<Vec<_>>>();
+        to_json(&tokio::task::spawn_blocking(run).await.or_permanent("surveying files")??)
+    }
+
+    async fn read(&self, read: Read) -> Result<Chunks> {
+        read::start(self.clone(), self.fetcher().await?, read)
+    }
+
+    async fn check(&self) -> Result<()> {
+        let store = Store::open(&self.place).await?;
+        let found = Glob::new(&self.glob)?.list(&store).await?;
+        if found.is_empty() && self.flow.strategy.feed().is_none() {
+            return Err(listing::no_match(&self.glob, &store));
+        }
+        Ok(())
+    }
+}
+
+/// A file's bad content is a bad batch only in a stream.
+fn as_leaving(error: Error, stream: bool) -> Error {
+    if error.fault() == Fault::BadBatch && !stream { Error::permanent(error) } else { error }
+}
+
+fn to_json(value: &impl Serialize) -> Result<Value> {
+    serde_json::to_value(value).or_permanent("recording the plan for the files")
+}
+
+fn from_json<T: DeserializeOwned>(value: &Value) -> Result<T> {
+    T::deserialize(value).or_permanent("reading the plan for the files")
 }

@@ -1,0 +1,119 @@
+//! CSV and its kin, as programs write them and as people save them.
+
+mod record;
+mod sniff;
+mod table;
+
+use std::collections::VecDeque;
+
+use reglaze_flow::Result;
+use reglaze_flow::source::{FileOptions, TextOptions};
+
+use self::record::{Record, is_blank};
+pub(super) use self::table::Table;
+use super::input::{Input, Position};
+use super::read::Sink;
+use super::survey::Tally;
+use crate::text::{Look, Spot, fold};
+
+const WORDS_FOR_TOTAL: [&str; 9] =
+    ["total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale", "somme"];
+
+/// Reads the whole file into `tally`. `None` if it has no text.
+pub(super) fn survey(input: &mut Input, options: &FileOptions, usual: u8, tally: &mut Tally) -> Result<Option<Table>> {
+    let Some(table) = Table::open(input, options, usual, &mut tally.warnings)? else { return Ok(None) };
+    for name in table.names() {
+        tally.fields.add(&name);
+    }
+    let text = &options.text;
+    let observe = |tally: &mut Tally, record: &Record, line: u64| {
+        table.require_width(record, line)?;
+        for (position, value) in record.values(table.padded).take(table.header.len()).enumerate() {
+            if let Some(value) = value {
+                tally.fields.observe_cell(position, value, Spot(tally.file, line), text);
+            }
+        }
+        Ok(())
+    };
+    let take = |tally: &mut Tally, (record, start): &(Record, Position)| -> Result<()> {
+        tally.count_row(*start, true);
+        observe(tally, record, start.line)
+    };
+
+    // The last records may be a footer, and the first a row of units. They wait until the others have been seen.
+    let (mut waiting, mut spare, mut units) = (VecDeque::new(), Record::default(), None);
+    while let Some(start) = table.next_record(input, &mut spare)? {
+        waiting.push_back((std::mem::take(&mut spare), start));
+        let Some(row) = (waiting.len() > options.skip_footer.unwrap_or(1)).then(|| waiting.pop_front()).flatten() else {
+            continue;
+        };
+        if tally.rows == 0 && units.is_none() && options.skip_rows.is_none() && may_be_units(&row.0, text) {
+            table.require_width(&row.0, row.1.line)?;
+            units = Some(row);
+        } else {
+            take(tally, &row)?;
+            spare = row.0;
+        }
+    }
+    if let Some(last) = waiting.pop_front().filter(|_| options.skip_footer.is_none()) {
+        if is_footer(&last.0, tally, table.header.len(), text) {
+            let line = last.1.line;
+            tally.warnings.push(format!("line {line} is passed over as a footer; `skip_footer = 0` reads it as a row"));
+        } else {
+            take(tally, &last)?;
+        }
+    }
+    if let Some((record, start)) = units {
+        let mut filled = record.cells().take(table.header.len()).enumerate().filter(|(_, cell)| !is_blank(cell));
+        if filled.all(|(column, _)| tally.fields.look(column) == Look::Number) {
+            let line = start.line;
+            tally.warnings.push(format!("line {line} is passed over as units; with `skip_rows` set, it is a row"));
+        } else {
+            tally.count_first_row(start);
+            observe(tally, &record, start.line)?;
+        }
+    }
+
+    let unused = |(column, _): &(usize, String)| table.header[*column].is_empty() && tally.fields.look(*column) == Look::Blank;
+    for (_, name) in table.names().enumerate().filter(unused).collect::<Vec<_>>() {
+        tally.fields.remove(&name);
+    }
+    Ok(Some(table))
+}
+
+/// Short texts, with none in some column.
+fn may_be_units(record: &Record, options: &TextOptions) -> bool {
+    let is_unit = |cell: &str| cell.len() <= 16 && Look::of(cell, options) == Look::Text;
+    record.cells().any(is_blank) && record.cells().all(|cell| is_blank(cell) || is_unit(cell))
+}
+
+/// A closing Markdown fence, or sums under a label that is plainly not a row's value.
+fn is_footer(record: &Record, tally: &Tally, width: usize, options: &TextOptions) -> bool {
+    let mut filled = record.cells().take(width).enumerate().filter(|(_, cell)| !is_blank(cell));
+    let Some((column, label)) = filled.next() else { return false };
+    if record.len() == 1 && label.trim() == "```" {
+        return true;
+    }
+    let is_typed = |column: usize| matches!(tally.fields.look(column), Look::Number | Look::Moment);
+    let lacks = |(column, cell): (usize, &str)| is_blank(cell) && tally.fields.look(column) != Look::Blank;
+    WORDS_FOR_TOTAL.contains(&fold(label).trim_end_matches(':'))
+        && filled.all(|(_, cell)| Look::of(cell, options) == Look::Number)
+        && (is_typed(column) || record.cells().take(width).enumerate().any(lacks))
+}
+
+/// Reads the next `rows` rows.
+pub(super) fn read(input: &mut Input, table: &Table, rows: u64, sink: &mut Sink<'_>) -> Result<()> {
+    let positions: Vec<_> = table.names().map(|name| sink.builder.position(&name)).collect();
+    let mut record = Record::default();
+    for _ in 0..rows {
+        let Some(Position { line, .. }) = table.next_record(input, &mut record)? else { break };
+        table.require_width(&record, line)?;
+        for (position, value) in positions.iter().zip(record.values(table.padded)) {
+            if let (Some(position), Some(value)) = (position, value) {
+                sink.builder.push_cell(*position, value).map_err(|error| error.within(format_args!("line {line}")))?;
+            }
+        }
+        sink.end_row()?;
+    }
+    Ok(())
+}

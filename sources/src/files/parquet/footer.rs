@@ -1,0 +1,160 @@
+//! What a Parquet file says of itself: its columns, and the size and bounds of each row group.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
+use chrono_tz::Tz;
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::basic::Type;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::statistics::Statistics;
+use reglaze_flow::{Error, Result};
+use reglaze_rows::{cast_exactly, cursor_at, cursor_kind, plain_type};
+
+use super::damaged;
+use crate::files::object::{Fetcher, Object};
+use crate::files::prune::Bounds;
+use crate::text::fold;
+
+/// Most footers come with the first request.
+const TAIL_BYTES: u64 = 64 << 10;
+const MAX_FOOTER_BYTES: u64 = 256 << 20;
+
+pub(in crate::files) struct Footer(pub(super) ArrowReaderMetadata);
+
+impl Footer {
+    pub(in crate::files) async fn fetch(object: &Object, fetcher: &Fetcher) -> Result<Self> {
+        let last = |count: u64| fetcher.bytes(object, object.size.saturating_sub(count)..object.size);
+        let mut tail = last(TAIL_BYTES).await?;
+        let length = match *tail.as_ref() {
+            [.., a, b, c, d, b'P', b'A', b'R', b'1'] => u64::from(u32::from_le_bytes([a, b, c, d])) + 8,
+            [.., b'P', b'A', b'R', b'E'] => return Err(Error::bad_batch("it is encrypted, which is not supported")),
+            _ => return Err(damaged("it does not end with a footer")),
+        };
+        if length > object.size.min(MAX_FOOTER_BYTES) {
+            return Err(damaged("its footer is longer than the file, or than the limit of 256 MiB"));
+        }
+        if length > tail.len() as u64 {
+            tail = last(length).await?;
+        }
+        let start = tail.len().checked_sub(length as usize).ok_or_else(|| damaged("its footer is incomplete"))?;
+        let metadata = ParquetMetaDataReader::decode_metadata(&tail[start..tail.len() - 8]).map_err(damaged)?;
+        let footer = Self(for_arrow(Arc::new(metadata)).map_err(damaged)?);
+        let mut seen = HashSet::new();
+        match footer.schema().fields().iter().find(|field| !seen.insert(fold(field.name()).into_owned())) {
+            Some(twice) => Err(Error::bad_batch(format_args!(
+                "it has the column {:?} twice, in some letter case; rename one",
+                twice.name()
+            ))),
+            None => Ok(footer),
+        }
+    }
+
+    pub(in crate::files) fn schema(&self) -> &SchemaRef {
+        self.0.schema()
+    }
+
+    pub(super) fn position(&self, name: &str) -> Option<usize> {
+        let name = fold(name);
+        self.schema().fields().iter().position(|field| fold(field.name()) == name)
+    }
+
+    pub(in crate::files) fn has(&self, name: &str) -> bool {
+        self.position(name).is_some()
+    }
+
+    pub(in crate::files) fn groups(&self) -> usize {
+        self.0.metadata().num_row_groups()
+    }
+
+    pub(super) fn group(&self, group: usize) -> &RowGroupMetaData {
+        self.0.metadata().row_group(group)
+    }
+
+    pub(in crate::files) fn rows(&self, group: usize) -> usize {
+        self.group(group).num_rows().try_into().unwrap_or(0)
+    }
+
+    pub(in crate::files) fn has_rows(&self) -> bool {
+        (0..self.groups()).any(|group| self.rows(group) > 0)
+    }
+
+    /// An estimate. A dictionary makes values far smaller in the file than in memory.
+    pub(in crate::files) fn arrow_bytes(&self, group: usize) -> u64 {
+        let count = |value: i64| u64::try_from(value).unwrap_or(0);
+        let bytes = |column: &ColumnChunkMetaData| {
+            let values = count(column.num_values());
+            let width = match column.column_type() {
+                Type::BOOLEAN => 1,
+                Type::INT32 | Type::FLOAT => 4,
+                Type::INT64 | Type::DOUBLE | Type::INT96 => 8,
+                Type::FIXED_LEN_BYTE_ARRAY => count(column.column_descr().type_length().into()).max(16),
+                Type::BYTE_ARRAY => {
+                    let length = |bound: Option<&[u8]>| bound.map_or(0, |bound| bound.len() as u64);
+                    let typical = column.statistics().map_or(0, |it| (length(it.min_bytes_opt()) + length(it.max_bytes_opt())) / 2);
+                    let guess = count(column.uncompressed_size()).max(values.saturating_mul(typical));
+                    let text = column.unencoded_byte_array_data_bytes().map_or(guess, count);
+                    return text.saturating_add(values.saturating_mul(4));
+                }
+            };
+            values.saturating_mul(width)
+        };
+        self.group(group).columns().iter().map(bytes).fold(0, u64::saturating_add).clamp(1, 1 << 40)
+    }
+
+    /// The bounds of the column that becomes `cursor`.
+    pub(in crate::files) fn bounds(&self, group: usize, cursor: &FieldRef) -> Bounds {
+        let Some(position) = self.position(cursor.name()) else { return Bounds::ALL_NULL };
+        self.statistics(self.group(group), self.schema().field(position), cursor.data_type()).unwrap_or(Bounds::UNKNOWN)
+    }
+
+    fn statistics(&self, group: &RowGroupMetaData, field: &Field, settled: &DataType) -> Option<Bounds> {
+        // A cast to another kind need not keep the order.
+        (cursor_kind(&plain_type(field.data_type())?) == cursor_kind(settled)).then_some(())?;
+        let converter = StatisticsConverter::try_new(field.name(), self.schema(), self.0.parquet_schema()).ok()?;
+        let statistics = group.column(converter.parquet_column_index()?).statistics()?;
+        // Old writers compared all bytes as signed, and INT96 has no defined order.
+        let is_signed = matches!(statistics, Statistics::Int32(_) | Statistics::Int64(_)) && !field.data_type().is_unsigned_integer();
+        let trusted = (is_signed || !statistics.is_min_max_deprecated()) && !matches!(statistics, Statistics::Int96(_));
+        let bound = |values: Result<ArrayRef, ParquetError>| {
+            cursor_at(&cast_exactly(field.name(), &values.ok().filter(|_| trusted)?, settled, Tz::UTC).ok()?, 0)
+        };
+        let nulls = statistics.null_count_opt();
+        Some(Bounds {
+            may_have_values: nulls != u64::try_from(group.num_rows()).ok(),
+            may_have_nulls: nulls != Some(0),
+            least: bound(converter.row_group_mins([group])),
+            greatest: bound(converter.row_group_maxes([group])),
+        })
+    }
+}
+
+/// Spark's INT96 holds instants in microseconds. As nanoseconds, the default, those after 2262 would wrap.
+fn for_arrow(metadata: Arc<ParquetMetaData>) -> Result<ArrowReaderMetadata, ParquetError> {
+    let default = ArrowReaderMetadata::try_new(metadata.clone(), ArrowReaderOptions::new())?;
+    let leaves = default.parquet_schema().columns();
+    if leaves.iter().all(|leaf| leaf.physical_type() != Type::INT96) {
+        return Ok(default);
+    }
+    let mut is_int96 = leaves.iter().map(|leaf| leaf.physical_type() == Type::INT96);
+    let fields: Vec<_> = default.schema().fields().iter().map(|field| in_micros(field, &mut is_int96)).collect();
+    ArrowReaderMetadata::try_new(metadata, ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields))))
+}
+
+/// `is_int96` has an item for each leaf, in order.
+fn in_micros(field: &FieldRef, is_int96: &mut dyn Iterator<Item = bool>) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(|it| in_micros(it, is_int96)).collect()),
+        DataType::List(item) => DataType::List(in_micros(item, is_int96)),
+        DataType::LargeList(item) => DataType::LargeList(in_micros(item, is_int96)),
+        DataType::FixedSizeList(item, size) => DataType::FixedSizeList(in_micros(item, is_int96), *size),
+        DataType::Map(entries, sorted) => DataType::Map(in_micros(entries, is_int96), *sorted),
+        _ if is_int96.next() == Some(true) => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+        other => other.clone(),
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
+}

@@ -1,0 +1,84 @@
+//! One schema for several files, whose columns match by name.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema};
+use indexmap::IndexMap;
+use reglaze_flow::{Columns, Error, Result};
+use reglaze_rows::{plain_type, type_name};
+
+use crate::text::{asked_type, fold};
+
+/// Each column by its folded name, with the first file that has it.
+#[derive(Clone, Default)]
+pub(in crate::files) struct Unified(IndexMap<String, (Field, String)>);
+
+impl Unified {
+    /// These columns and those of `file`.
+    pub(in crate::files) fn with(&self, schema: &Schema, file: &str, columns: &Columns) -> Result<Self> {
+        let mut unified = self.clone();
+        for field in schema.fields() {
+            let (name, asked) = (field.name().trim(), asked_type(columns, field.name()));
+            // What `types` is to round, such as nanoseconds, would fail an exact cast to the plain type.
+            let own = plain_type(field.data_type()).filter(|_| asked.is_none()).unwrap_or_else(|| field.data_type().clone());
+            let new = || (Field::new(name, own.clone(), true), file.to_owned());
+            let (known, first) = unified.0.entry(fold(name).into_owned()).or_insert_with(new);
+            let Some(wide) = wider(known.data_type(), &own).or(asked) else {
+                return Err(Error::bad_batch(format_args!(
+                    "{file}: column {name:?} is {}, but {} in {first}; give it one type in `types`",
+                    type_name(&own),
+                    type_name(known.data_type()),
+                )));
+            };
+            known.set_data_type(wide);
+        }
+        Ok(unified)
+    }
+
+    pub(in crate::files) fn schema(self) -> Schema {
+        Schema::new(self.0.into_values().map(|(field, _)| field).collect::<Vec<_>>())
+    }
+}
+
+/// A type for the values of both. The cast to it is still checked value by value.
+fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
+    use DataType::{Decimal128, Float64, List, Null, Struct};
+    if a == b {
+        return Some(a.clone());
+    }
+    let (a, b) = (plain_type(a)?, plain_type(b)?);
+    Some(match (&a, &b) {
+        (_, Null) => a,
+        (Null, _) => b,
+        _ if a == b => a,
+        _ if a.is_integer() && b.is_integer() => std::cmp::max_by_key(a, b, DataType::primitive_width),
+        (Decimal128(..), _) | (_, Decimal128(..)) => {
+            let ((whole_a, scale_a), (whole_b, scale_b)) = (digits(&a)?, digits(&b)?);
+            let scale = scale_a.max(scale_b);
+            Decimal128((whole_a.max(whole_b) + scale).clamp(1, 38) as u8, scale as i8)
+        }
+        _ if a.is_numeric() && b.is_numeric() => Float64,
+        (List(a), List(b)) => List(Arc::new(Field::new("element", wider(a.data_type(), b.data_type())?, true))),
+        (Struct(a), Struct(b)) => {
+            let mut fields: Vec<_> = a.iter().map(|field| field.as_ref().clone().with_nullable(true)).collect();
+            for field in b {
+                match fields.iter_mut().find(|known| fold(known.name()) == fold(field.name())) {
+                    Some(known) => known.set_data_type(wider(known.data_type(), field.data_type())?),
+                    None => fields.push(field.as_ref().clone().with_nullable(true)),
+                }
+            }
+            Struct(fields.into())
+        }
+        _ => return None,
+    })
+}
+
+/// The digits before and after the point.
+fn digits(data_type: &DataType) -> Option<(i16, i16)> {
+    match data_type {
+        DataType::Decimal128(precision, scale) => Some((i16::from(*precision) - i16::from(*scale), (*scale).into())),
+        DataType::Int8 | DataType::Int16 | DataType::Int32 => Some((10, 0)),
+        DataType::Int64 => Some((19, 0)),
+        _ => None,
+    }
+}

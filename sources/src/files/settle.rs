@@ -1,0 +1,157 @@
+//! Settles the columns of all files together, and sets aside the files that cannot be taken.
+
+use arrow::datatypes::Schema;
+use reglaze_flow::source::FileFormat;
+use reglaze_flow::{Error, KeyRule, Keyed, OnBadBatch, Result, Strategy};
+
+use super::parquet::Unified;
+use super::view::{Body, File};
+use super::{Files, format, hive};
+use crate::Expected;
+use crate::text::{Fields, Habit, Siblings, Spot, Typing, is_computed};
+
+/// A warning about how a file was read is given for this many files.
+const MAX_REMARKS: usize = 10;
+
+pub(super) struct Settling<'a> {
+    source: &'a Files,
+    /// `None` unless the files are a stream.
+    on_bad_batch: Option<OnBadBatch>,
+    expected: Expected<'a>,
+    paths: Vec<String>,
+    /// The columns of text files and of folders.
+    text: Fields,
+    parquet: Unified,
+    /// The first file taken, and whether it is Parquet.
+    first: Option<(usize, bool)>,
+    remarks: Vec<String>,
+}
+
+impl<'a> Settling<'a> {
+    pub(super) fn new(source: &'a Files, on_bad_batch: Option<OnBadBatch>, expected: Expected<'a>) -> Self {
+        let (text, parquet) = (Fields::default(), Unified::default());
+        Self { source, on_bad_batch, expected, paths: Vec::new(), text, parquet, first: None, remarks: Vec::new() }
+    }
+
+    /// Returns the schema and the warnings.
+    pub(super) fn run(mut self, files: &mut [File]) -> Result<(Schema, Vec<String>)> {
+        self.paths = files.iter().map(|file| file.object.path.clone()).collect();
+        let mut fields: Vec<_> = files.iter_mut().enumerate().map(|(at, file)| self.text_fields(at, file)).collect();
+        let mut siblings = Siblings::default();
+        // A stream's file must be read the same whichever files arrive with it.
+        if self.on_bad_batch.is_none() {
+            fields.iter_mut().for_each(|(fields, habit)| siblings.add(fields, *habit));
+        }
+        let mut warnings = Vec::new();
+        for (number, (file, (mut fields, habit))) in files.iter_mut().zip(fields).enumerate() {
+            file.spellings = fields.decide(habit, &siblings, &self.source.options.text);
+            match self.take(number, file, fields) {
+                Err(error) if self.on_bad_batch == Some(OnBadBatch::Skip) => {
+                    warnings.push(format!("passed over {error}"));
+                    file.body = Body::Left;
+                }
+                outcome => outcome?,
+            }
+        }
+        let (text, of_types) = self.types(&self.text, false)?;
+        warnings.extend(of_types);
+        let more = self.remarks.len().saturating_sub(MAX_REMARKS);
+        warnings.extend(self.remarks.drain(..).take(MAX_REMARKS));
+        warnings.extend((more > 0).then(|| format!("{more} more warnings about files are not shown")));
+        Ok((self.parquet.with(&text, "the folders' names", &self.source.flow.columns)?.schema(), warnings))
+    }
+
+    /// Takes the evidence out of a text file's finding, and adds that of the file's folders.
+    fn text_fields(&self, number: usize, file: &mut File) -> (Fields, Habit) {
+        let (mut fields, mut habit) = Default::default();
+        match &mut file.body {
+            Body::Text(finding) => {
+                fields = std::mem::take(&mut finding.tally.fields);
+                habit = finding.layout.table.as_ref().map_or(Habit::Other, |table| table.habit());
+                file.folders = hive::folders_of(&file.object.path, |name| Fields::contains(&fields, name));
+            }
+            Body::Parquet(footer) => file.folders = hive::folders_of(&file.object.path, |name| footer.has(name)),
+            _ => {}
+        }
+        hive::observe(&file.folders, number, &mut fields, self.source);
+        (fields, habit)
+    }
+
+    /// Adds the file's columns to the others', or changes nothing.
+    fn take(&mut self, number: usize, file: &File, fields: Fields) -> Result<()> {
+        let path = &file.object.path;
+        let (footer, has_rows) = match &file.body {
+            Body::Bad(error) => return Err(error.clone()),
+            Body::Unsurveyed | Body::Left => return Ok(()),
+            Body::Text(finding) if finding.blank => return self.take_blank(path),
+            Body::Text(finding) => {
+                self.remarks.extend(finding.tally.warnings.iter().map(|warning| format!("{path}: {warning}")));
+                (None, finding.tally.rows > 0)
+            }
+            Body::Parquet(footer) => (Some(footer), footer.has_rows()),
+        };
+        if let Some((first, _)) = self.first.filter(|(_, parquet)| *parquet != footer.is_some()) {
+            return Err(Error::bad_batch(format_args!(
+                "{path}: it cannot be read with {}, since only one of them is Parquet; narrow `path`",
+                self.paths[first]
+            )));
+        }
+        let flow = &self.source.flow;
+        let lacks = |name: &&String| {
+            has_rows && !fields.contains(name) && !footer.is_some_and(|it| it.has(name)) && !is_computed(&flow.columns, name)
+        };
+        if self.on_bad_batch.is_some() {
+            if let Some(name) = key_columns(&flow.strategy).find(lacks) {
+                return Err(Error::bad_batch(format_args!(
+                    "{path}: it has no column {name:?}, which {} needs; add the column, or correct the setting",
+                    flow.strategy.name()
+                )));
+            }
+            self.types(&fields, true)?;
+        }
+        if let Some(name) = flow.strategy.window_rule().and_then(|rule| rule.columns.iter().find(lacks)) {
+            self.remarks.push(format!("{path}: it has no column {name:?}, so that cursor is NULL in its rows"));
+        }
+        if let Some(footer) = footer {
+            self.parquet = self.parquet.with(footer.schema(), path, &flow.columns)?;
+        }
+        self.text.merge(fields);
+        self.first.get_or_insert((number, footer.is_some()));
+        Ok(())
+    }
+
+    /// Only JSON Lines has no other way to say that there are no rows. In a stream, the file is taken again when it
+    /// is filled.
+    fn take_blank(&mut self, path: &str) -> Result<()> {
+        if self.on_bad_batch.is_none() && format::named(path, &self.source.options) != Some(FileFormat::Jsonl) {
+            return Err(Error::bad_batch(format_args!(
+                "{path}: the file is empty, as after a failed export; export it again, or remove it"
+            )));
+        }
+        self.remarks.push(format!("{path}: the file is empty"));
+        Ok(())
+    }
+
+    fn types(&self, fields: &Fields, must_fit: bool) -> Result<(Schema, Vec<String>)> {
+        let prefix = |Spot(file, line)| match (self.paths.get(file), line) {
+            (None, _) => String::new(),
+            (Some(path), 0) => format!("{path}: "),
+            (Some(path), line) => format!("{path}: line {line}: "),
+        };
+        let (columns, expected) = (&self.source.flow.columns, self.expected);
+        let mut typing = Typing { columns, expected, must_fit, prefix: &prefix, warnings: Vec::new() };
+        Ok((typing.schema(fields)?, typing.warnings))
+    }
+}
+
+fn key_columns(strategy: &Strategy) -> impl Iterator<Item = &String> {
+    let (keys, sequence) = match strategy {
+        Strategy::Keyed(Keyed { keys, rule, .. }) => match rule {
+            KeyRule::Groups { sequence_by, .. } => (keys.as_slice(), Some(sequence_by)),
+            KeyRule::Merge { sequence_by, cursor } => (keys.as_slice(), sequence_by.as_ref().or(cursor.as_ref())),
+            KeyRule::Overwrite => (keys.as_slice(), None),
+        },
+        _ => (&[][..], None),
+    };
+    keys.iter().chain(sequence)
+}

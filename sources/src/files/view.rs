@@ -1,0 +1,180 @@
+//! The files that matched at one moment.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
+use reglaze_flow::{Error, Fault, OnBadBatch, Result, Window};
+use serde_json::Value;
+
+use super::hive::{self, Folders};
+use super::input::Position;
+use super::listing::{Glob, no_match};
+use super::object::{Fetcher, Object};
+use super::parquet::Footer;
+use super::pieces::{self, Span, Stretch};
+use super::progress::Progress;
+use super::prune::{self, Bounds};
+use super::settle::Settling;
+use super::survey::{Finding, Task};
+use super::{Files, as_leaving, format, from_json, to_json};
+use crate::text::Spellings;
+use crate::{Cut, Expected, Opening, Selection, Settled, Sizing, Slicing, View};
+
+const CONCURRENT_FOOTERS: usize = 16;
+/// A survey takes files until it has this many, or this many bytes.
+const SURVEY_FILES: usize = 256;
+const SURVEY_BYTES: u64 = 16 << 20;
+
+pub(super) struct File {
+    pub(super) object: Object,
+    pub(super) body: Body,
+    pub(super) folders: Folders,
+    pub(super) spellings: Spellings,
+}
+
+pub(super) enum Body {
+    Unsurveyed,
+    Text(Box<Finding>),
+    Parquet(Footer),
+    Bad(Error),
+    /// It has nothing to give, or is passed over.
+    Left,
+}
+
+pub(super) struct FilesView {
+    source: Files,
+    /// In order of time, then path. In a stream, only the new ones.
+    files: Vec<File>,
+    /// For a stream: its progress once these files are taken.
+    stream: Option<(Progress, OnBadBatch)>,
+    schema: SchemaRef,
+}
+
+impl FilesView {
+    pub(super) async fn open(source: Files, opening: Opening) -> Result<Self> {
+        let fetcher = source.fetcher().await?;
+        let mut objects = Glob::new(&source.glob)?.list(&fetcher.store).await?;
+        let stream = match opening {
+            Opening::State { .. } if objects.is_empty() => return Err(no_match(&source.glob, &fetcher.store)),
+            Opening::State { .. } => None,
+            Opening::Stream { progress, on_bad_batch } => {
+                let mut progress = Progress::read(progress.as_ref())?;
+                objects.retain(|object| progress.take(object));
+                Some((progress, on_bad_batch))
+            }
+        };
+        let opened = stream::iter(objects).map(|object| File::open(object, &source, &fetcher));
+        let files = opened.buffered(CONCURRENT_FOOTERS).try_collect().await?;
+        Ok(Self { source, files, stream, schema: Arc::new(Schema::empty()) })
+    }
+
+    /// The stretches of a file that may hold selected rows.
+    fn stretches(&self, number: usize, cursors: &[FieldRef], window: &Window) -> Result<Vec<Stretch>> {
+        let file = &self.files[number];
+        let in_folders = |field: &FieldRef| {
+            let value = hive::value_of(&file.folders, field, &file.spellings, &self.source);
+            Ok(value.map_err(|error| error.within(&file.object.path))?.as_ref().map(Bounds::only))
+        };
+        let known: Vec<Option<Bounds>> = cursors.iter().map(in_folders).collect::<Result<_>>()?;
+        let wanted = |otherwise: &dyn Fn(&FieldRef) -> Bounds| {
+            let bounds = known.iter().zip(cursors).map(|(known, field)| known.clone().unwrap_or_else(|| otherwise(field)));
+            prune::may_select(&bounds.collect::<Vec<_>>(), window)
+        };
+        Ok(match &file.body {
+            Body::Text(finding) if wanted(&|_| Bounds::UNKNOWN) => {
+                let marks = &finding.tally.marks;
+                let ends = marks.iter().skip(1).map(|(start, before)| (start.offset, *before));
+                let ends = ends.chain([(finding.length, finding.tally.rows)]);
+                let stretch = |(&(start, before), (end, through)): (&(Position, u64), (u64, u64))| {
+                    let rows = through - before;
+                    Stretch { file: number, rows, bytes: end - start.offset, span: Span::Text { start, end, rows } }
+                };
+                marks.iter().zip(ends).map(stretch).collect()
+            }
+            Body::Parquet(footer) => (0..footer.groups())
+                .filter(|group| footer.rows(*group) > 0 && wanted(&|field| footer.bounds(*group, field)))
+                .map(|group| {
+                    let rows = footer.rows(group);
+                    let span = Span::RowGroup { group, skip: 0, rows };
+                    Stretch { file: number, rows: rows as u64, bytes: footer.arrow_bytes(group), span }
+                })
+                .collect(),
+            _ => Vec::new(),
+        })
+    }
+}
+
+impl File {
+    async fn open(object: Object, source: &Files, fetcher: &Fetcher) -> Result<Self> {
+        let mut body = Body::Unsurveyed;
+        if object.size > 0 && format::is_parquet(&object, &source.options, fetcher).await? {
+            body = match Footer::fetch(&object, fetcher).await {
+                Ok(footer) => Body::Parquet(footer),
+                Err(error) if error.fault() == Fault::BadBatch => Body::Bad(error.within(&object.path)),
+                Err(error) => return Err(error),
+            };
+        }
+        Ok(Self { object, body, folders: Folders::new(), spellings: Spellings::default() })
+    }
+
+    fn has_rows(&self) -> bool {
+        match &self.body {
+            Body::Text(finding) => finding.tally.rows > 0,
+            Body::Parquet(footer) => footer.has_rows(),
+            _ => false,
+        }
+    }
+}
+
+#[async_trait]
+impl View for FilesView {
+    fn surveys(&mut self, _window: Option<&Window>) -> Result<Vec<Value>> {
+        let (mut surveys, mut tasks, mut bytes) = (Vec::new(), Vec::new(), 0);
+        for (number, file) in self.files.iter().enumerate().filter(|(_, file)| matches!(file.body, Body::Unsurveyed)) {
+            if !tasks.is_empty() && (tasks.len() == SURVEY_FILES || bytes + file.object.size > SURVEY_BYTES) {
+                surveys.push(to_json(&std::mem::take(&mut tasks))?);
+                bytes = 0;
+            }
+            bytes += file.object.size;
+            tasks.push(Task { file: number, object: file.object.clone() });
+        }
+        if !tasks.is_empty() {
+            surveys.push(to_json(&tasks)?);
+        }
+        Ok(surveys)
+    }
+
+    async fn settle(&mut self, findings: Vec<Value>, expected: Expected<'_>) -> Result<Settled> {
+        let findings = findings.into_iter().map(|found| from_json::<Vec<Result<Finding>>>(&found));
+        let mut findings = findings.collect::<Result<Vec<_>>>()?.into_iter().flatten();
+        for file in self.files.iter_mut().filter(|file| matches!(file.body, Body::Unsurveyed)) {
+            let found = findings.next().ok_or_else(|| Error::permanent(format_args!("{} was not surveyed", file.object.path)))?;
+            file.body = found.map_or_else(Body::Bad, |finding| Body::Text(Box::new(finding)));
+        }
+        let on_bad_batch = self.stream.as_ref().map(|(_, on_bad_batch)| *on_bad_batch);
+        let settled = Settling::new(&self.source, on_bad_batch, expected).run(&mut self.files);
+        let (schema, warnings) = settled.map_err(|error| as_leaving(error, self.stream.is_some()))?;
+        self.schema = Arc::new(schema);
+        let progress = self.stream.as_ref().filter(|_| !self.files.is_empty()).map(|(progress, _)| to_json(progress));
+        let empty = !self.files.iter().any(File::has_rows);
+        Ok(Settled { schema: self.schema.clone(), empty, progress: progress.transpose()?, warnings })
+    }
+
+    async fn cut(&mut self, selection: &Selection, sizing: Sizing) -> Result<Cut> {
+        let cursors = prune::cursors(selection, &self.schema, &self.source.flow.columns);
+        let (stream, mut stretches) = (self.stream.is_some(), Vec::new());
+        for number in 0..self.files.len() {
+            stretches.extend(self.stretches(number, &cursors, &selection.window).map_err(|it| as_leaving(it, stream))?);
+        }
+        let (rows, bytes) = (stretches.iter().map(|it| it.rows).sum(), stretches.iter().map(|it| it.bytes).sum());
+        let pieces = pieces::gather(stretches, &self.files, sizing, stream)?;
+        Ok(Cut { shared: Value::Bool(stream), rows: Some(rows), bytes, slicing: Slicing::Pieces(pieces) })
+    }
+
+    fn name_batch(&self, batch: u64) -> String {
+        let file = self.files.get(batch as usize).filter(|_| self.stream.is_some() || self.files.len() == 1);
+        file.map_or(&self.source.glob, |file| &file.object.path).clone()
+    }
+}

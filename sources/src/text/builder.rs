@@ -1,0 +1,280 @@
+//! Parses values into Arrow columns of their settled types.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, BooleanBuilder, Date32Builder, Decimal128Builder, Float64Builder, Int64Builder, ListArray,
+    NullBufferBuilder, RecordBatch, RecordBatchOptions, StringBuilder, StructArray, TimestampMicrosecondBuilder,
+    new_null_array,
+};
+use arrow::buffer::OffsetBuffer;
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, Date32Type, FieldRef, Fields, SchemaRef, TimeUnit};
+use arrow::error::ArrowError;
+use chrono_tz::Tz;
+use reglaze_flow::source::TextOptions;
+use reglaze_flow::{Context, Error, Result};
+
+use super::evidence::{Value, is_gap, parse_boolean};
+use super::json::{Json, Kind};
+use super::moment::Moment;
+use super::number::{Number, Separator};
+use super::shape::{fold, path_to};
+use super::spelling::{Spelling, Spellings};
+use crate::{CHUNK_BYTES, CHUNK_ROWS};
+
+/// Gathers rows into chunks. After an error it must not be used again.
+pub(crate) struct RowBuilder {
+    schema: SchemaRef,
+    record: Record,
+    reading: Reading,
+    bytes: usize,
+}
+
+struct Reading {
+    options: TextOptions,
+    zone: Tz,
+}
+
+impl RowBuilder {
+    pub(crate) fn new(schema: SchemaRef, spellings: &Spellings, options: &TextOptions, zone: Tz) -> Self {
+        let record = Record::new(schema.fields(), "", spellings);
+        Self { schema, record, reading: Reading { options: options.clone(), zone }, bytes: 0 }
+    }
+
+    pub(crate) fn position(&self, name: &str) -> Option<usize> {
+        self.record.positions.get(fold(name).as_ref()).copied()
+    }
+
+    pub(crate) fn push_cell(&mut self, position: usize, cell: &str) -> Result<()> {
+        self.bytes += cell.len();
+        self.record.columns[position].push_value(Value::Cell(cell), &self.reading)
+    }
+
+    pub(crate) fn push_members(&mut self, row: Json<'_>) -> Result<()> {
+        row.require_object()?;
+        self.bytes += row.text().len();
+        self.record.push_members(row, &self.reading)
+    }
+
+    /// The columns that were given no value get NULL.
+    pub(crate) fn end_row(&mut self) {
+        self.bytes += 8 * self.record.columns.len();
+        self.record.end_row();
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.record.rows >= CHUNK_ROWS || self.bytes >= CHUNK_BYTES
+    }
+
+    pub(crate) fn flush(&mut self) -> Result<Option<RecordBatch>> {
+        if self.record.rows == 0 {
+            return Ok(None);
+        }
+        self.bytes = 0;
+        let options = RecordBatchOptions::new().with_row_count(Some(self.record.rows));
+        let columns = self.record.finish();
+        let rows = columns.and_then(|columns| RecordBatch::try_new_with_options(self.schema.clone(), columns, &options));
+        rows.map(Some).or_permanent("gathering rows")
+    }
+}
+
+struct Record {
+    columns: Vec<Column>,
+    positions: HashMap<String, usize>,
+    rows: usize,
+}
+
+impl Record {
+    fn new(fields: &Fields, parent: &str, spellings: &Spellings) -> Self {
+        let keys = || fields.iter().map(|field| fold(field.name()).into_owned());
+        let column = |(field, key): (&FieldRef, String)| Column::new(field, &path_to(parent, &key), spellings);
+        Self { columns: fields.iter().zip(keys()).map(column).collect(), positions: keys().zip(0..).collect(), rows: 0 }
+    }
+
+    fn push_members(&mut self, object: Json<'_>, reading: &Reading) -> Result<()> {
+        let mut next = 0;
+        for (key, value) in object.members() {
+            let in_order = self.columns.get(next).is_some_and(|column| column.field.name() == key);
+            let position = if in_order { Some(next) } else { self.positions.get(fold(key).as_ref()).copied() };
+            let Some(position) = position.filter(|position| self.columns[*position].length == self.rows) else {
+                return Err(Error::bad_batch(format_args!("the key {key:?} was not there when the types were found")));
+            };
+            self.columns[position].push_json(value, reading)?;
+            next = position + 1;
+        }
+        Ok(())
+    }
+
+    fn end_row(&mut self) {
+        self.rows += 1;
+        self.columns.iter_mut().filter(|column| column.length < self.rows).for_each(Column::push_null);
+    }
+
+    fn finish(&mut self) -> Result<Vec<ArrayRef>, ArrowError> {
+        self.rows = 0;
+        self.columns.iter_mut().map(Column::finish).collect()
+    }
+}
+
+struct Column {
+    field: FieldRef,
+    spelling: Spelling,
+    length: usize,
+    values: Values,
+}
+
+enum Values {
+    /// Of a type that was chosen without seeing a value.
+    Nulls,
+    Text(StringBuilder),
+    Boolean(BooleanBuilder),
+    Integer(Int64Builder),
+    Float(Float64Builder),
+    Decimal(Decimal128Builder, i8),
+    Date(Date32Builder),
+    Timestamp { micros: TimestampMicrosecondBuilder, utc: bool },
+    List { items: Box<Column>, lengths: Vec<usize>, valid: NullBufferBuilder },
+    Struct { fields: Fields, record: Record, valid: NullBufferBuilder },
+}
+
+impl Column {
+    fn new(field: &FieldRef, path: &str, spellings: &Spellings) -> Self {
+        let (data_type, valid) = (field.data_type(), NullBufferBuilder::new(0));
+        let values = match data_type {
+            DataType::Utf8 => Values::Text(StringBuilder::with_capacity(0, 0)),
+            DataType::Boolean => Values::Boolean(BooleanBuilder::with_capacity(0)),
+            _ if data_type.is_signed_integer() => Values::Integer(Int64Builder::with_capacity(0)),
+            DataType::Float32 | DataType::Float64 => Values::Float(Float64Builder::with_capacity(0)),
+            DataType::Decimal128(_, scale) => {
+                Values::Decimal(Decimal128Builder::with_capacity(0).with_data_type(data_type.clone()), *scale)
+            }
+            DataType::Date32 => Values::Date(Date32Builder::with_capacity(0)),
+            DataType::Timestamp(TimeUnit::Microsecond, zone) => Values::Timestamp {
+                micros: TimestampMicrosecondBuilder::with_capacity(0).with_timezone_opt(zone.clone()),
+                utc: zone.is_some(),
+            },
+            DataType::List(item) => {
+                Values::List { items: Box::new(Self::new(item, path, spellings)), lengths: Vec::new(), valid }
+            }
+            DataType::Struct(fields) => {
+                Values::Struct { fields: fields.clone(), record: Record::new(fields, path, spellings), valid }
+            }
+            _ => Values::Nulls,
+        };
+        Self { field: field.clone(), spelling: spellings.of(path), length: 0, values }
+    }
+
+    fn push_null(&mut self) {
+        self.length += 1;
+        match &mut self.values {
+            Values::Nulls => {}
+            Values::Text(values) => values.append_null(),
+            Values::Boolean(values) => values.append_null(),
+            Values::Integer(values) => values.append_null(),
+            Values::Float(values) => values.append_null(),
+            Values::Decimal(values, _) => values.append_null(),
+            Values::Date(values) => values.append_null(),
+            Values::Timestamp { micros, .. } => micros.append_null(),
+            Values::List { lengths, valid, .. } => {
+                lengths.push(0);
+                valid.append_null();
+            }
+            Values::Struct { record, valid, .. } => {
+                record.end_row();
+                valid.append_null();
+            }
+        }
+    }
+
+    fn push_value(&mut self, value: Value<'_>, Reading { options, zone }: &Reading) -> Result<()> {
+        let text = value.text().trim();
+        if value.is_null(options) || (!matches!(self.values, Values::Text(_)) && is_gap(text, options)) {
+            self.push_null();
+            return Ok(());
+        }
+        let Spelling { separator, order } = self.spelling;
+        let number = || Number::parse(text, if matches!(value, Value::Literal(_)) { Separator::Point } else { separator });
+        let moment = || Moment::parse(text, options);
+        let pushed = match &mut self.values {
+            Values::Text(values) => {
+                values.append_value(value.text());
+                Some(())
+            }
+            Values::Boolean(values) => parse_boolean(text).map(|(value, _)| values.append_value(value)),
+            Values::Integer(values) => number().and_then(Number::to_long).map(|long| values.append_value(long)),
+            Values::Float(values) => number().map(|number| values.append_value(number.to_double())),
+            Values::Decimal(values, scale) => number().and_then(|it| it.scaled(*scale)).map(|it| values.append_value(it)),
+            Values::Date(values) => {
+                moment().and_then(|it| it.date(order)).map(|date| values.append_value(Date32Type::from_naive_date(date)))
+            }
+            Values::Timestamp { micros, utc } => {
+                moment().and_then(|it| it.micros(order, *utc, *zone)).map(|at| micros.append_value(at))
+            }
+            Values::Nulls | Values::List { .. } | Values::Struct { .. } => None,
+        };
+        self.length += 1;
+        pushed.ok_or_else(|| self.misfit(text))
+    }
+
+    fn push_json(&mut self, json: Json<'_>, reading: &Reading) -> Result<()> {
+        if let Some(value) = json.scalar() {
+            return self.push_value(value, reading);
+        }
+        match (json.kind(), &mut self.values) {
+            (Kind::Null, _) => {
+                self.push_null();
+                return Ok(());
+            }
+            (_, Values::Text(values)) => {
+                let mut text = String::new();
+                json.write(&mut text);
+                values.append_value(text);
+            }
+            (Kind::Array, Values::List { items, lengths, valid }) => {
+                let before = items.length;
+                json.items().try_for_each(|item| items.push_json(item, reading))?;
+                lengths.push(items.length - before);
+                valid.append_non_null();
+            }
+            (Kind::Object, Values::Struct { record, valid, .. }) => {
+                record.push_members(json, reading)?;
+                record.end_row();
+                valid.append_non_null();
+            }
+            (Kind::Object, Values::Nulls) if json.members().next().is_none() => {}
+            _ => return Err(self.misfit(json.text())),
+        }
+        self.length += 1;
+        Ok(())
+    }
+
+    fn misfit(&self, text: &str) -> Error {
+        let shown: String = text.chars().take(60).collect();
+        let (name, data_type) = (self.field.name(), reglaze_rows::type_name(self.field.data_type()));
+        Error::bad_batch(format_args!("column {name:?} has {shown:?}, which is not a {data_type}; set `types`"))
+    }
+
+    fn finish(&mut self) -> Result<ArrayRef, ArrowError> {
+        let (data_type, length) = (self.field.data_type(), std::mem::take(&mut self.length));
+        let array: ArrayRef = match &mut self.values {
+            Values::Nulls => new_null_array(data_type, length),
+            Values::Text(values) => Arc::new(values.finish()),
+            Values::Boolean(values) => Arc::new(values.finish()),
+            Values::Integer(values) => Arc::new(values.finish()),
+            Values::Float(values) => Arc::new(values.finish()),
+            Values::Decimal(values, _) => Arc::new(values.finish()),
+            Values::Date(values) => Arc::new(values.finish()),
+            Values::Timestamp { micros, .. } => Arc::new(micros.finish()),
+            Values::List { items, lengths, valid } => {
+                let offsets = OffsetBuffer::from_lengths(lengths.drain(..));
+                Arc::new(ListArray::try_new(items.field.clone(), offsets, items.finish()?, valid.finish())?)
+            }
+            Values::Struct { fields, record, valid } => {
+                Arc::new(StructArray::try_new_with_length(fields.clone(), record.finish()?, valid.finish(), length)?)
+            }
+        };
+        cast_with_options(&array, data_type, &CastOptions { safe: false, ..CastOptions::default() })
+    }
+}

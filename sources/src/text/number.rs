@@ -1,0 +1,188 @@
+//! Reads a number exactly, however it is spelled.
+
+use serde::{Deserialize, Serialize};
+
+/// The most digits that a Delta decimal holds.
+pub(super) const MAX_DIGITS: u32 = 38;
+
+/// The character before a number's fraction. The other of the two may group thousands.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Separator {
+    #[default]
+    Point,
+    Comma,
+}
+
+/// `digits` × 10^`exponent`, with no trailing zero in `digits`.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Number {
+    negative: bool,
+    digits: u128,
+    exponent: i32,
+    /// Significant digits. Those past [`MAX_DIGITS`] are counted, but not kept.
+    length: u32,
+    /// NaN or an infinity.
+    pub(super) special: Option<f64>,
+    /// Written with a fraction or an exponent, even one that leaves it whole.
+    pub(super) fractional: bool,
+    /// Written with a point or a comma, so that its value depends on the [`Separator`].
+    pub(super) marked: bool,
+    /// Written as codes and telephone numbers are, with a leading zero or plus sign that a number would lose.
+    pub(super) padded: bool,
+    /// Written in a way that other things are too: `(1)`, `5-`, `123 456` or `192.168.100.200`.
+    pub(super) odd: bool,
+}
+
+impl Number {
+    /// `text` is trimmed.
+    pub(super) fn parse(text: &str, separator: Separator) -> Option<Self> {
+        let mut number = Self::default();
+        let body = number.take_sign(text);
+        if body.starts_with(|first: char| first.is_ascii_alphabetic()) {
+            let is = |word: &str| body.eq_ignore_ascii_case(word);
+            let infinity = if number.negative { f64::NEG_INFINITY } else { f64::INFINITY };
+            number.special = Some(if is("nan") { f64::NAN } else { (is("inf") || is("infinity")).then_some(infinity)? });
+            (number.fractional, number.odd) = (true, true);
+            return Some(number);
+        }
+        let (point, grouper) = match separator {
+            Separator::Point => ('.', ','),
+            Separator::Comma => (',', '.'),
+        };
+        let mut zeros = 0;
+        let (whole, mut rest) = number.take_digits(body, &mut zeros);
+        let leading_zero = body.starts_with('0');
+        number.padded = leading_zero && whole > 1;
+
+        let mut groups = 0;
+        let is_grouper = |mark: &char| *mark == grouper || matches!(mark, ' ' | '\u{a0}' | '\u{202f}' | '\'' | '’');
+        let mark = rest.chars().next().filter(is_grouper);
+        while let Some(group) = mark.and_then(|mark| rest.strip_prefix(mark)) {
+            let (count, after) = number.take_digits(group, &mut zeros);
+            if count != 3 || !(1..=3).contains(&whole) || leading_zero {
+                return None;
+            }
+            (rest, groups) = (after, groups + 1);
+        }
+        number.marked = mark == Some(grouper);
+
+        let mut places = 0;
+        if let Some(fraction) = rest.strip_prefix(point) {
+            (places, rest) = number.take_digits(fraction, &mut zeros);
+            if places == 0 {
+                return None;
+            }
+            (number.fractional, number.marked) = (true, true);
+        } else {
+            number.odd |= mark == Some(' ') || (mark == Some('.') && groups == 3);
+            number.padded |= text.starts_with('+') && whole + 3 * groups >= 7;
+        }
+        if whole + places == 0 {
+            return None;
+        }
+        let mut power = 0;
+        if !rest.is_empty() {
+            power = rest.strip_prefix(['e', 'E'])?.parse::<i16>().ok()?;
+            number.fractional = true;
+        }
+        if number.length > 0 {
+            let dropped = number.length.saturating_sub(MAX_DIGITS);
+            let exponent = i64::from(power) + i64::from(zeros) + i64::from(dropped) - i64::try_from(places).ok()?;
+            number.exponent = i16::try_from(exponent).ok()?.into();
+        }
+        Some(number)
+    }
+
+    fn take_sign<'a>(&mut self, text: &'a str) -> &'a str {
+        if let Some(body) = text.strip_prefix(['-', '−']) {
+            self.negative = true;
+            return body;
+        }
+        let bracketed = || text.strip_prefix('(')?.strip_suffix(')');
+        if let Some(body) = text.strip_suffix('-').or_else(bracketed) {
+            (self.negative, self.odd) = (true, true);
+            return body;
+        }
+        text.strip_prefix('+').unwrap_or(text)
+    }
+
+    /// `zeros` counts those that trail so far: they become significant only if another digit follows.
+    fn take_digits<'a>(&mut self, text: &'a str, zeros: &mut u32) -> (usize, &'a str) {
+        let mut count = 0;
+        for digit in text.bytes().take_while(u8::is_ascii_digit) {
+            count += 1;
+            if digit == b'0' {
+                *zeros += u32::from(self.length > 0);
+                continue;
+            }
+            for _ in 0..std::mem::take(zeros) {
+                self.push_digit(0);
+            }
+            self.push_digit(digit - b'0');
+        }
+        (count, &text[count..])
+    }
+
+    fn push_digit(&mut self, digit: u8) {
+        self.length += 1;
+        if self.length <= MAX_DIGITS {
+            self.digits = self.digits * 10 + u128::from(digit);
+        }
+    }
+
+    /// Digits before the separator.
+    pub(super) fn whole_digits(&self) -> u32 {
+        self.length.min(MAX_DIGITS).saturating_add_signed(self.exponent)
+    }
+
+    /// Digits after it, without trailing zeros.
+    pub(super) fn scale(&self) -> u32 {
+        self.length.saturating_sub(MAX_DIGITS).saturating_add_signed(-self.exponent)
+    }
+
+    /// The value × 10^`scale`, if that is whole.
+    pub(super) fn scaled(&self, scale: i8) -> Option<i128> {
+        if self.special.is_some() || self.length > MAX_DIGITS {
+            return None;
+        }
+        let shift = u32::try_from(self.exponent + i32::from(scale)).ok()?;
+        let digits = i128::try_from(self.digits).ok()?;
+        let size = if shift == 0 { digits } else { digits.checked_mul(10i128.checked_pow(shift)?)? };
+        Some(if self.negative { -size } else { size })
+    }
+
+    pub(super) fn to_long(self) -> Option<i64> {
+        self.scaled(0)?.try_into().ok()
+    }
+
+    pub(super) fn to_double(self) -> f64 {
+        const POWERS: [f64; 16] =
+            [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+        if let Some(special) = self.special {
+            return special;
+        }
+        // One operation on two exact doubles is rounded correctly.
+        let size = match POWERS.get(self.exponent.unsigned_abs() as usize) {
+            Some(power) if self.length <= 15 && self.exponent < 0 => self.digits as u64 as f64 / power,
+            Some(power) if self.length <= 15 => self.digits as u64 as f64 * power,
+            _ => format!("{}e{}", self.digits, self.exponent).parse().unwrap_or(f64::NAN),
+        };
+        if self.negative { -size } else { size }
+    }
+
+    /// Whether the nearest double prints as this same number.
+    pub(super) fn survives_double(&self) -> bool {
+        (self.length <= 15 && self.exponent.abs() < 290) || self.is_printed_as(&format!("{:e}", self.to_double()))
+    }
+
+    pub(super) fn survives_float(&self) -> bool {
+        (self.length <= 6 && self.exponent.abs() < 30) || self.is_printed_as(&format!("{:e}", self.to_double() as f32))
+    }
+
+    fn is_printed_as(&self, text: &str) -> bool {
+        Self::parse(text, Separator::Point).is_some_and(|other| {
+            (other.digits, other.exponent, other.length) == (self.digits, self.exponent, self.length)
+        })
+    }
+}

@@ -1,0 +1,247 @@
+//! Chooses each column's type: the one that `types` asks for, else the table's, else the best guess.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
+use reglaze_flow::{Columns, Error, Result};
+use reglaze_rows::{arrow_type, type_name};
+
+use super::evidence::{Evidence, Numbers, Sighting, Spot};
+use super::number::MAX_DIGITS;
+use super::shape::{Fields, MAX_COLUMNS, Shape, fold, path_to, too_many_columns};
+use crate::Expected;
+
+/// A guessed decimal leaves room for the fractions of later files.
+const ROOMY_SCALE: u32 = 18;
+
+pub(crate) struct Typing<'a> {
+    pub(crate) columns: &'a Columns,
+    pub(crate) expected: Expected<'a>,
+    /// Whether a value that does not fit the table's type is an error, as when every row is bound for the table.
+    pub(crate) must_fit: bool,
+    /// Such as `orders.csv: line 7: `.
+    pub(crate) prefix: &'a dyn Fn(Spot) -> String,
+    pub(crate) warnings: Vec<String>,
+}
+
+/// The type that `types` gives a source column, whose name may be in any letter case.
+pub(crate) fn asked_type(columns: &Columns, name: &str) -> Option<DataType> {
+    columns.types.iter().find(|(key, _)| fold(key) == fold(name)).map(|(_, asked)| arrow_type(asked))
+}
+
+/// Whether the transform computes the column, so that the table's column is not the source's.
+pub(crate) fn is_computed(columns: &Columns, name: &str) -> bool {
+    columns.transform.add.iter().any(|(added, _)| fold(added) == fold(name))
+}
+
+#[derive(Clone, Copy)]
+enum Wish<'a> {
+    Asked(&'a DataType),
+    Expected(&'a DataType),
+    None,
+}
+
+impl<'a> Wish<'a> {
+    fn data_type(self) -> Option<&'a DataType> {
+        match self {
+            Self::Asked(data_type) | Self::Expected(data_type) => Some(data_type),
+            Self::None => None,
+        }
+    }
+
+    fn inner(self, part: impl Fn(&'a DataType) -> Option<&'a DataType>) -> Self {
+        match self {
+            Self::Asked(data_type) => part(data_type).map_or(Self::None, Self::Asked),
+            Self::Expected(data_type) => part(data_type).map_or(Self::None, Self::Expected),
+            Self::None => Self::None,
+        }
+    }
+}
+
+impl Typing<'_> {
+    /// `fields` have their spellings [decided](Fields::decide).
+    pub(crate) fn schema(&mut self, fields: &Fields) -> Result<Schema> {
+        if fields.len() > MAX_COLUMNS {
+            return Err(too_many_columns());
+        }
+        let mut typed = Vec::new();
+        for field in fields.by_name.values() {
+            let asked = asked_type(self.columns, &field.name);
+            let expected = (self.expected)(&field.name).filter(|_| !is_computed(self.columns, &field.name));
+            let wish = asked.as_ref().map(Wish::Asked).or(expected.as_ref().map(Wish::Expected)).unwrap_or(Wish::None);
+            typed.push(Field::new(&field.name, self.shape(&field.name, &field.shape, wish)?, true));
+        }
+        Ok(Schema::new(typed))
+    }
+
+    fn shape(&mut self, path: &str, shape: &Shape, wish: Wish<'_>) -> Result<DataType> {
+        let unseen = || wish.data_type().cloned().unwrap_or(DataType::Null);
+        Ok(match shape {
+            _ if wish.data_type() == Some(&DataType::Utf8) => DataType::Utf8,
+            Shape::Mixed => DataType::Utf8,
+            Shape::Unknown => unseen(),
+            Shape::Scalar(evidence) if evidence.values => self.scalar(path, evidence, wish)?,
+            Shape::Scalar(evidence) if evidence.gaps => wish.data_type().cloned().unwrap_or(DataType::Utf8),
+            Shape::Scalar(_) => unseen(),
+            Shape::List(item) => {
+                let wish = wish.inner(|list| if let DataType::List(item) = list { Some(item.data_type()) } else { None });
+                DataType::List(Arc::new(Field::new("element", self.shape(path, item, wish)?, true)))
+            }
+            // Parquet has no struct without fields.
+            Shape::Struct(fields) if fields.len() == 0 => {
+                wish.data_type().filter(|it| matches!(it, DataType::Struct(_))).cloned().unwrap_or(DataType::Null)
+            }
+            Shape::Struct(fields) => {
+                let mut typed = Vec::new();
+                for (key, field) in &fields.by_name {
+                    let wish = wish.inner(|parent| match parent {
+                        DataType::Struct(all) => all.iter().find(|it| fold(it.name()) == *key).map(|it| it.data_type()),
+                        _ => None,
+                    });
+                    let data_type = self.shape(&path_to(path, &field.name), &field.shape, wish)?;
+                    typed.push(Field::new(&field.name, data_type, true));
+                }
+                DataType::Struct(typed.into())
+            }
+        })
+    }
+
+    fn scalar(&mut self, path: &str, evidence: &Evidence, wish: Wish<'_>) -> Result<DataType> {
+        let data_type = match wish {
+            Wish::Asked(asked) if is_parsed(asked) => self.as_asked(path, evidence, asked)?,
+            Wish::Asked(_) => DataType::Utf8,
+            Wish::Expected(expected) if is_parsed(expected) => self.as_expected(path, evidence, expected)?,
+            _ => self.guess(path, evidence),
+        };
+        let (doubt, problem) = match data_type {
+            DataType::Date32 | DataType::Timestamp(..) => (
+                &evidence.moments.doubt,
+                "whose day, month and year cannot be told apart; set `date_format` to match it, such as \"%d/%m/%Y\" \
+                 or \"%m/%d/%y\"",
+            ),
+            _ if data_type.is_numeric() => (
+                &evidence.numbers.doubt,
+                "which may have a decimal point or a decimal comma; set `decimal_separator` to \".\" or \",\"",
+            ),
+            _ => (&None, ""),
+        };
+        match doubt {
+            Some(doubt) => Err(Error::bad_batch(format_args!(
+                "{}, {problem}, or make the column a string in `types`",
+                self.show(path, doubt)
+            ))),
+            None => Ok(data_type),
+        }
+    }
+
+    /// Where `types` asks for rounding, the values are read exactly here and rounded with every source's.
+    fn as_asked(&mut self, path: &str, evidence: &Evidence, asked: &DataType) -> Result<DataType> {
+        if let Some(miss) = other_kind(evidence, asked) {
+            let remedy = if asked.is_temporal() { "set `date_format` or `null_values`" } else { "set `null_values`" };
+            return Err(Error::bad_batch(format_args!(
+                "{}, which is not a {}, as `types` has it; mend the value, or {remedy}",
+                self.show(path, miss),
+                type_name(asked)
+            )));
+        }
+        Ok(match asked {
+            DataType::Float32 | DataType::Float64 => DataType::Float64,
+            DataType::Timestamp(..) => asked.clone(),
+            _ if loss(evidence, asked).is_none() => asked.clone(),
+            DataType::Date32 => timestamp(evidence.moments.offset),
+            _ => number_type(&evidence.numbers).unwrap_or(DataType::Float64),
+        })
+    }
+
+    fn as_expected(&mut self, path: &str, evidence: &Evidence, expected: &DataType) -> Result<DataType> {
+        let padded = evidence.numbers.padded.as_ref().filter(|_| expected.is_numeric());
+        let Some(misfit) = other_kind(evidence, expected).or(padded).or(loss(evidence, expected)) else {
+            return Ok(expected.clone());
+        };
+        let message = format!(
+            "{}, which does not fit the table's {}; mend the value, or set `types`, with --reload if the table's type \
+             is to change",
+            self.show(path, misfit),
+            type_name(expected)
+        );
+        if self.must_fit {
+            return Err(Error::bad_batch(message));
+        }
+        self.warnings.push(message);
+        Ok(self.guess(path, evidence))
+    }
+
+    fn guess(&mut self, path: &str, evidence: &Evidence) -> DataType {
+        let Evidence { numbers, moments, unquoted, .. } = evidence;
+        if moments.miss.is_none() && !moments.numeric {
+            if let Some(fine) = &moments.finer_than_micros {
+                self.warnings.push(format!(
+                    "{}, which is finer than a microsecond, so the column is text; to cut it to microseconds, make it \
+                     a timestamp in `types`",
+                    self.show(path, fine)
+                ));
+                return DataType::Utf8;
+            }
+            return if moments.clock { timestamp(moments.offset) } else { DataType::Date32 };
+        }
+        if *unquoted && evidence.not_boolean.is_none() && !evidence.loose_boolean {
+            return DataType::Boolean;
+        }
+        let are_numbers = *unquoted && numbers.miss.is_none() && numbers.padded.is_none() && numbers.plain;
+        number_type(numbers).filter(|_| are_numbers).unwrap_or(DataType::Utf8)
+    }
+
+    fn show(&self, path: &str, Sighting(spot, value): &Sighting) -> String {
+        format!("{}column {path:?} has {value:?}", (self.prefix)(*spot))
+    }
+}
+
+fn timestamp(utc: bool) -> DataType {
+    DataType::Timestamp(TimeUnit::Microsecond, utc.then(|| "UTC".into()))
+}
+
+fn is_parsed(data_type: &DataType) -> bool {
+    use DataType::{Boolean, Date32, Decimal128, Float32, Float64, Timestamp};
+    data_type.is_signed_integer()
+        || matches!(data_type, Boolean | Float32 | Float64 | Decimal128(..) | Date32 | Timestamp(TimeUnit::Microsecond, _))
+}
+
+/// The first type that holds every value exactly.
+fn number_type(numbers: &Numbers) -> Option<DataType> {
+    let (whole, scale) = (numbers.whole_digits.0, numbers.scale.0);
+    if !numbers.fractional && numbers.bits.0 <= 64 {
+        return Some(DataType::Int64);
+    }
+    if numbers.fractional && numbers.not_double.is_none() {
+        return Some(DataType::Float64);
+    }
+    let room = MAX_DIGITS.checked_sub(whole).filter(|room| *room >= scale && numbers.special.is_none())?;
+    let scale = if numbers.fractional { scale.max(room.min(ROOMY_SCALE)) } else { 0 };
+    Some(DataType::Decimal128(MAX_DIGITS as u8, scale as i8))
+}
+
+/// A value that is not of the type's kind at all.
+fn other_kind<'a>(evidence: &'a Evidence, data_type: &DataType) -> Option<&'a Sighting> {
+    match data_type {
+        DataType::Boolean => evidence.not_boolean.as_ref(),
+        DataType::Date32 | DataType::Timestamp(..) => evidence.moments.miss.as_ref(),
+        DataType::Float32 | DataType::Float64 => evidence.numbers.miss.as_ref(),
+        _ => evidence.numbers.miss.as_ref().or(evidence.numbers.special.as_ref()),
+    }
+}
+
+/// A value that the type would round or could not hold.
+fn loss<'a>(Evidence { numbers, moments, .. }: &'a Evidence, data_type: &DataType) -> Option<&'a Sighting> {
+    match data_type {
+        DataType::Boolean => None,
+        DataType::Date32 => moments.time.as_ref(),
+        DataType::Timestamp(..) => moments.finer_than_micros.as_ref(),
+        DataType::Float32 => numbers.not_float.as_ref(),
+        DataType::Float64 => numbers.not_double.as_ref(),
+        DataType::Decimal128(precision, scale) => {
+            let scale = u32::from(scale.unsigned_abs());
+            numbers.scale.above(scale).or(numbers.whole_digits.above(u32::from(*precision).saturating_sub(scale)))
+        }
+        integer => numbers.scale.above(0).or(numbers.bits.above(8 * integer.primitive_width().unwrap_or(0) as u32)),
+    }
+}

@@ -40,6 +40,8 @@ pub struct SourceEntry {
     quote: Option<char>,
     /// Lines above a CSV file's header. Default: detected.
     skip_rows: Option<usize>,
+    /// Records at the end of a delimited file that are not rows, such as totals.
+    skip_footer: Option<usize>,
     /// The column names of a CSV file that has no header.
     columns: Option<Names>,
     /// The dotted path to the array of rows in a JSON document.
@@ -136,6 +138,7 @@ impl SourceEntry {
             delimiter: self.delimiter.take(),
             quote: self.quote.take(),
             skip_rows: self.skip_rows.take(),
+            skip_footer: self.skip_footer.take(),
             columns: self.columns.take().map(|names| names.0),
             records: self.records.take(),
             text: self.take_text_options(site)?,

@@ -12,6 +12,8 @@ pub struct FileOptions {
     pub quote: Option<char>,
     /// Lines above the header.
     pub skip_rows: Option<usize>,
+    /// Records at the end that are not rows, such as totals.
+    pub skip_footer: Option<usize>,
     /// The column names of a file that has no header.
     pub columns: Option<Vec<String>>,
     /// The dotted path to the array of rows in a JSON document.

@@ -50,7 +50,8 @@ pub(super) fn is_windows_1252(mut plain: Box<dyn Read>) -> Result<bool> {
                 let length = run.len() as u64;
                 high += length;
                 in_runs += if length > 2 { length } else { 0 };
-                as_utf8 += if UTF_8.decode_without_bom_handling_and_without_replacement(&run).is_some() { length } else { 0 };
+                as_utf8 +=
+                    if UTF_8.decode_without_bom_handling_and_without_replacement(&run).is_some() { length } else { 0 };
                 run.clear();
             }
         }

@@ -38,7 +38,12 @@ pub(super) fn observe(folders: &Folders, file: usize, fields: &mut Fields, files
 }
 
 /// One row that holds the folders' value for `field`, if they have that column.
-pub(super) fn value_of(folders: &Folders, field: &FieldRef, spellings: &Spellings, files: &Files) -> Result<Option<ArrayRef>> {
+pub(super) fn value_of(
+    folders: &Folders,
+    field: &FieldRef,
+    spellings: &Spellings,
+    files: &Files,
+) -> Result<Option<ArrayRef>> {
     let Some((_, value)) = folders.iter().find(|(name, _)| fold(name) == fold(field.name())) else { return Ok(None) };
     let Some(value) = value else { return Ok(Some(new_null_array(field.data_type(), 1))) };
     let schema = Arc::new(Schema::new([field.clone()]));

@@ -73,7 +73,8 @@ impl Input {
     pub(super) fn line_at(&self, at: usize) -> u64 {
         let bytes = &self.text().as_bytes()[..at];
         let follows_return = |end: usize| if end == 0 { self.after_return } else { bytes[end - 1] == b'\r' };
-        let ends = memchr::memchr2_iter(b'\n', b'\r', bytes).filter(|end| bytes[*end] == b'\r' || !follows_return(*end));
+        let ends =
+            memchr::memchr2_iter(b'\n', b'\r', bytes).filter(|end| bytes[*end] == b'\r' || !follows_return(*end));
         self.position.line + ends.count() as u64
     }
 

@@ -117,7 +117,9 @@ impl Walk<'_> {
     fn descend(&mut self, path: &[&str], at_top: bool) -> Result<()> {
         let (first, line, records) = (self.next()?, self.input.position().line, self.records);
         let missing = || {
-            Error::bad_batch(format_args!("line {line}: there is not exactly one array at {records:?}; check `records`"))
+            Error::bad_batch(format_args!(
+                "line {line}: there is not exactly one array at {records:?}; check `records`"
+            ))
         };
         let (wanted, deeper) = match (path.split_first(), first) {
             (None, b'[') => return self.items(b']', |walk| walk.row(false)),

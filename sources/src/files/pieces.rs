@@ -35,7 +35,12 @@ impl Stretch {
         let part = |part: u64| {
             let (skip, through) = (share(self.rows, part), share(self.rows, part + 1));
             let span = Span::RowGroup { group, skip: skip as usize, rows: (through - skip) as usize };
-            Self { file: self.file, rows: through - skip, bytes: share(self.bytes, part + 1) - share(self.bytes, part), span }
+            Self {
+                file: self.file,
+                rows: through - skip,
+                bytes: share(self.bytes, part + 1) - share(self.bytes, part),
+                span,
+            }
         };
         (0..count).map(part).collect()
     }
@@ -69,8 +74,14 @@ impl Part {
     /// The stretches of a text file come in order, and none between them is left out.
     fn add(&mut self, span: Span) {
         match (self.spans.last_mut(), span) {
-            (Some(Span::Text { end, rows, .. }), Span::Text { end: later, rows: more, .. }) => (*end, *rows) = (later, *rows + more),
-            (Some(Span::RowGroup { group, rows, .. }), Span::RowGroup { group: same, rows: more, .. }) if *group == same => *rows += more,
+            (Some(Span::Text { end, rows, .. }), Span::Text { end: later, rows: more, .. }) => {
+                (*end, *rows) = (later, *rows + more)
+            }
+            (Some(Span::RowGroup { group, rows, .. }), Span::RowGroup { group: same, rows: more, .. })
+                if *group == same =>
+            {
+                *rows += more
+            }
             _ => self.spans.push(span),
         }
     }
@@ -91,7 +102,8 @@ pub(super) fn gather(stretches: Vec<Stretch>, files: &[File], sizing: Sizing, st
         let share = (before + stretch.bytes / 2) / size;
         before += stretch.bytes;
         let has_room = |parts: &[Part]| !stream && (parts.len() < MAX_FILES || sizing.slices.is_some());
-        if !pieces.last().is_some_and(|(it, file, _, parts)| *it == share && (*file == stretch.file || has_room(parts))) {
+        if !pieces.last().is_some_and(|(it, file, _, parts)| *it == share && (*file == stretch.file || has_room(parts)))
+        {
             pieces.push((share, stretch.file, 0, vec![Part::of(&files[stretch.file])]));
         }
         let last = pieces.len() - 1;

@@ -46,7 +46,8 @@ impl Reader {
             (Some(layout), &[Span::Text { start, end, rows }]) => self.read_text(part, layout, start, end, rows),
             _ => parquet::read(self, part),
         };
-        let named = |error: Error| if error.fault() == Fault::BadBatch { error.within(&part.object.path) } else { error };
+        let named =
+            |error: Error| if error.fault() == Fault::BadBatch { error.within(&part.object.path) } else { error };
         self.fetcher.unchanged(&part.object, outcome.map_err(named))
     }
 
@@ -56,12 +57,17 @@ impl Reader {
         let mut input = if layout.seekable {
             Input::new(self.fetcher.reader(object, start.offset..end)?, encoding, start)
         } else {
-            Input::new(decompress(self.fetcher.reader(object, 0..object.size)?, object.size)?.0, encoding, Position::START)
+            Input::new(
+                decompress(self.fetcher.reader(object, 0..object.size)?, object.size)?.0,
+                encoding,
+                Position::START,
+            )
         };
         input.skip_to(start.offset)?;
 
         let builder = RowBuilder::new(self.schema.clone(), &part.spellings, &options.text, self.files.flow.time_zone);
-        let constants = part.folders.iter().filter_map(|(name, value)| Some((builder.position(name)?, value.as_deref()?)));
+        let constants =
+            part.folders.iter().filter_map(|(name, value)| Some((builder.position(name)?, value.as_deref()?)));
         let mut sink = Sink { constants: constants.collect(), builder, reader: self, rows: 0 };
         if let Some(table) = &layout.table {
             csv::read(&mut input, table, rows, &mut sink)?;
@@ -72,7 +78,10 @@ impl Reader {
             })?;
         }
         if sink.rows != rows {
-            return Err(Error::outdated(format_args!("{} no longer has the rows that were counted in it", object.path)));
+            return Err(Error::outdated(format_args!(
+                "{} no longer has the rows that were counted in it",
+                object.path
+            )));
         }
         sink.flush()
     }

@@ -98,7 +98,10 @@ impl<'a> Settling<'a> {
         }
         let flow = &self.source.flow;
         let lacks = |name: &&String| {
-            has_rows && !fields.contains(name) && !footer.is_some_and(|it| it.has(name)) && !is_computed(&flow.columns, name)
+            has_rows
+                && !fields.contains(name)
+                && !footer.is_some_and(|it| it.has(name))
+                && !is_computed(&flow.columns, name)
         };
         if self.on_bad_batch.is_some() {
             if let Some(name) = key_columns(&flow.strategy).find(lacks) {

@@ -59,7 +59,9 @@ impl Tally {
     pub(super) fn count_row(&mut self, start: Position, may_start: bool) {
         match self.marks.last() {
             None => self.marks.push((if may_start { start } else { Position::START }, 0)),
-            Some((last, _)) if may_start && start.offset - last.offset >= self.spacing => self.marks.push((start, self.rows)),
+            Some((last, _)) if may_start && start.offset - last.offset >= self.spacing => {
+                self.marks.push((start, self.rows))
+            }
             Some(_) => {}
         }
         self.rows += 1;
@@ -86,14 +88,20 @@ impl Task {
         }
     }
 
-    pub(super) fn survey(&self, raw: &dyn Fn() -> Result<Box<dyn std::io::Read>>, options: &FileOptions, spacing: u64) -> Result<Finding> {
+    pub(super) fn survey(
+        &self,
+        raw: &dyn Fn() -> Result<Box<dyn std::io::Read>>,
+        options: &FileOptions,
+        spacing: u64,
+    ) -> Result<Finding> {
         let open = || decompress(raw()?, self.object.size);
         let (plain, compressed) = open()?;
         let (start, plain) = peek(plain, 1024)?;
         let shown = encoding::shown_by(&start, options.encoding.as_deref())?;
         let read = |input: &mut Input, encoding: &'static Encoding| {
             let seekable = !compressed && encoding == UTF_8;
-            let mut tally = Tally { file: self.file, spacing: if seekable { spacing } else { u64::MAX }, ..Tally::default() };
+            let mut tally =
+                Tally { file: self.file, spacing: if seekable { spacing } else { u64::MAX }, ..Tally::default() };
             let (table, blank) = self.tally(input, options, &mut tally)?;
             let layout = Layout { encoding: encoding.name().to_owned(), seekable, table };
             Ok(Finding { layout, tally, length: input.position().offset, blank })

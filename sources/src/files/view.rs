@@ -79,7 +79,8 @@ impl FilesView {
         };
         let known: Vec<Option<Bounds>> = cursors.iter().map(in_folders).collect::<Result<_>>()?;
         let wanted = |otherwise: &dyn Fn(&FieldRef) -> Bounds| {
-            let bounds = known.iter().zip(cursors).map(|(known, field)| known.clone().unwrap_or_else(|| otherwise(field)));
+            let bounds =
+                known.iter().zip(cursors).map(|(known, field)| known.clone().unwrap_or_else(|| otherwise(field)));
             prune::may_select(&bounds.collect::<Vec<_>>(), window)
         };
         Ok(match &file.body {
@@ -150,7 +151,9 @@ impl View for FilesView {
         let findings = findings.into_iter().map(|found| from_json::<Vec<Result<Finding>>>(&found));
         let mut findings = findings.collect::<Result<Vec<_>>>()?.into_iter().flatten();
         for file in self.files.iter_mut().filter(|file| matches!(file.body, Body::Unsurveyed)) {
-            let found = findings.next().ok_or_else(|| Error::permanent(format_args!("{} was not surveyed", file.object.path)))?;
+            let found = findings
+                .next()
+                .ok_or_else(|| Error::permanent(format_args!("{} was not surveyed", file.object.path)))?;
             file.body = found.map_or_else(Body::Bad, |finding| Body::Text(Box::new(finding)));
         }
         let on_bad_batch = self.stream.as_ref().map(|(_, on_bad_batch)| *on_bad_batch);

@@ -75,7 +75,8 @@ impl RowBuilder {
         self.bytes = 0;
         let options = RecordBatchOptions::new().with_row_count(Some(self.record.rows));
         let columns = self.record.finish();
-        let rows = columns.and_then(|columns| RecordBatch::try_new_with_options(self.schema.clone(), columns, &options));
+        let rows =
+            columns.and_then(|columns| RecordBatch::try_new_with_options(self.schema.clone(), columns, &options));
         rows.map(Some).or_permanent("gathering rows")
     }
 }
@@ -134,9 +135,20 @@ enum Values {
     Float(Float64Builder),
     Decimal(Decimal128Builder, i8),
     Date(Date32Builder),
-    Timestamp { micros: TimestampMicrosecondBuilder, utc: bool },
-    List { items: Box<Column>, lengths: Vec<usize>, valid: NullBufferBuilder },
-    Struct { fields: Fields, record: Record, valid: NullBufferBuilder },
+    Timestamp {
+        micros: TimestampMicrosecondBuilder,
+        utc: bool,
+    },
+    List {
+        items: Box<Column>,
+        lengths: Vec<usize>,
+        valid: NullBufferBuilder,
+    },
+    Struct {
+        fields: Fields,
+        record: Record,
+        valid: NullBufferBuilder,
+    },
 }
 
 impl Column {
@@ -195,7 +207,8 @@ impl Column {
             return Ok(());
         }
         let Spelling { separator, order } = self.spelling;
-        let number = || Number::parse(text, if matches!(value, Value::Literal(_)) { Separator::Point } else { separator });
+        let number =
+            || Number::parse(text, if matches!(value, Value::Literal(_)) { Separator::Point } else { separator });
         let moment = || Moment::parse(text, options);
         let pushed = match &mut self.values {
             Values::Text(values) => {
@@ -205,10 +218,12 @@ impl Column {
             Values::Boolean(values) => parse_boolean(text).map(|(value, _)| values.append_value(value)),
             Values::Integer(values) => number().and_then(Number::to_long).map(|long| values.append_value(long)),
             Values::Float(values) => number().map(|number| values.append_value(number.to_double())),
-            Values::Decimal(values, scale) => number().and_then(|it| it.scaled(*scale)).map(|it| values.append_value(it)),
-            Values::Date(values) => {
-                moment().and_then(|it| it.date(order)).map(|date| values.append_value(Date32Type::from_naive_date(date)))
+            Values::Decimal(values, scale) => {
+                number().and_then(|it| it.scaled(*scale)).map(|it| values.append_value(it))
             }
+            Values::Date(values) => moment()
+                .and_then(|it| it.date(order))
+                .map(|date| values.append_value(Date32Type::from_naive_date(date))),
             Values::Timestamp { micros, utc } => {
                 moment().and_then(|it| it.micros(order, *utc, *zone)).map(|at| micros.append_value(at))
             }

@@ -47,8 +47,13 @@ impl JsonSurvey {
 
     pub(crate) fn settle(mut self, flow: &Flow, options: &TextOptions, expected: Expected<'_>) -> Result<JsonLayout> {
         let spellings = self.fields.decide(Habit::Other, &Siblings::default(), options);
-        let mut typing =
-            Typing { columns: &flow.columns, expected, must_fit: false, prefix: &|_| String::new(), warnings: Vec::new() };
+        let mut typing = Typing {
+            columns: &flow.columns,
+            expected,
+            must_fit: false,
+            prefix: &|_| String::new(),
+            warnings: Vec::new(),
+        };
         // No one batch is to blame, so none can be passed over.
         let schema = typing.schema(&self.fields).map_err(Error::permanent)?;
         Ok(JsonLayout { schema: StoredSchema(Arc::new(schema)), spellings, warnings: typing.warnings })

@@ -33,7 +33,11 @@ pub(crate) enum Order {
 pub(super) enum Day {
     Known(NaiveDate),
     /// At least one of the two is a date. With dots, custom puts the day first.
-    Ordered { day_first: Option<NaiveDate>, month_first: Option<NaiveDate>, dotted: bool },
+    Ordered {
+        day_first: Option<NaiveDate>,
+        month_first: Option<NaiveDate>,
+        dotted: bool,
+    },
     /// A year of two digits: neither its place nor its century can be told.
     ShortYear,
 }

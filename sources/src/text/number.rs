@@ -42,7 +42,8 @@ impl Number {
         if body.starts_with(|first: char| first.is_ascii_alphabetic()) {
             let is = |word: &str| body.eq_ignore_ascii_case(word);
             let infinity = if number.negative { f64::NEG_INFINITY } else { f64::INFINITY };
-            number.special = Some(if is("nan") { f64::NAN } else { (is("inf") || is("infinity")).then_some(infinity)? });
+            number.special =
+                Some(if is("nan") { f64::NAN } else { (is("inf") || is("infinity")).then_some(infinity)? });
             (number.fractional, number.odd) = (true, true);
             return Some(number);
         }

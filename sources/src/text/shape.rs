@@ -189,7 +189,9 @@ impl Shape {
                 *self = if kind == Kind::Array { Self::List(Box::default()) } else { Self::Struct(Fields::default()) };
                 self.observe(json, depth, spot, options);
             }
-            (Kind::Array, Self::List(item)) => json.items().for_each(|json| item.observe(json, depth + 1, spot, options)),
+            (Kind::Array, Self::List(item)) => {
+                json.items().for_each(|json| item.observe(json, depth + 1, spot, options))
+            }
             (Kind::Object, Self::Struct(fields)) => {
                 let repeated = fields.observe_object(json, depth, spot, options);
                 if repeated.is_some() || fields.len() > MAX_STRUCT_FIELDS {

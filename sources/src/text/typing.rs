@@ -84,7 +84,8 @@ impl Typing<'_> {
             Shape::Scalar(evidence) if evidence.gaps => wish.data_type().cloned().unwrap_or(DataType::Utf8),
             Shape::Scalar(_) => unseen(),
             Shape::List(item) => {
-                let wish = wish.inner(|list| if let DataType::List(item) = list { Some(item.data_type()) } else { None });
+                let wish =
+                    wish.inner(|list| if let DataType::List(item) = list { Some(item.data_type()) } else { None });
                 DataType::List(Arc::new(Field::new("element", self.shape(path, item, wish)?, true)))
             }
             // Parquet has no struct without fields.
@@ -203,7 +204,10 @@ fn timestamp(utc: bool) -> DataType {
 fn is_parsed(data_type: &DataType) -> bool {
     use DataType::{Boolean, Date32, Decimal128, Float32, Float64, Timestamp};
     data_type.is_signed_integer()
-        || matches!(data_type, Boolean | Float32 | Float64 | Decimal128(..) | Date32 | Timestamp(TimeUnit::Microsecond, _))
+        || matches!(
+            data_type,
+            Boolean | Float32 | Float64 | Decimal128(..) | Date32 | Timestamp(TimeUnit::Microsecond, _)
+        )
 }
 
 /// The first type that holds every value exactly.

@@ -44,7 +44,8 @@ pub(super) fn survey(input: &mut Input, options: &FileOptions, usual: u8, tally:
     let (mut waiting, mut spare, mut units) = (VecDeque::new(), Record::default(), None);
     while let Some(start) = table.next_record(input, &mut spare)? {
         waiting.push_back((std::mem::take(&mut spare), start));
-        let Some(row) = (waiting.len() > options.skip_footer.unwrap_or(1)).then(|| waiting.pop_front()).flatten() else {
+        let Some(row) = (waiting.len() > options.skip_footer.unwrap_or(1)).then(|| waiting.pop_front()).flatten()
+        else {
             continue;
         };
         if tally.rows == 0 && units.is_none() && options.skip_rows.is_none() && may_be_units(&row.0, text) {
@@ -74,7 +75,8 @@ pub(super) fn survey(input: &mut Input, options: &FileOptions, usual: u8, tally:
         }
     }
 
-    let unused = |(column, _): &(usize, String)| table.header[*column].is_empty() && tally.fields.look(*column) == Look::Blank;
+    let unused =
+        |(column, _): &(usize, String)| table.header[*column].is_empty() && tally.fields.look(*column) == Look::Blank;
     for (_, name) in table.names().enumerate().filter(unused).collect::<Vec<_>>() {
         tally.fields.remove(&name);
     }

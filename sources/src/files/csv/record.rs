@@ -30,7 +30,8 @@ impl Record {
     pub(super) fn parse(&mut self, source: &str, is_all: bool, dialect: Dialect) -> Result<usize, Stop> {
         let (bytes, Dialect { delimiter, quote }) = (source.as_bytes(), dialect);
         let ends_cell = |byte: u8| byte == delimiter || byte == b'\n' || byte == b'\r';
-        let past_spaces = |at: usize| at + bytes[at..].iter().take_while(|it| **it == b' ' && delimiter != b' ').count();
+        let past_spaces =
+            |at: usize| at + bytes[at..].iter().take_while(|it| **it == b' ' && delimiter != b' ').count();
         self.cells.clear();
         let (mut at, mut doubled) = (0, false);
         let length = loop {
@@ -52,7 +53,10 @@ impl Record {
                 (start..at, false)
             };
             if self.cells.len() > MAX_COLUMNS {
-                return Err(Stop::Invalid("there are more fields than the limit of 10000 columns; check `delimiter`", at));
+                return Err(Stop::Invalid(
+                    "there are more fields than the limit of 10000 columns; check `delimiter`",
+                    at,
+                ));
             }
             self.cells.push(cell);
             match &bytes[at..] {

@@ -65,7 +65,8 @@ pub(super) fn delimiter(text: &str, is_all: bool, quote: u8, usual: u8) -> u8 {
         // A header that is split counts even if the rows are ragged, which is then reported.
         let splits_first = lines.first().is_some_and(|first| first.record.len() > 1);
         let score = if width > 1 { (count, width) } else { (0, 0) };
-        (width > 1 || splits_first).then_some(((delimiter == b'\t' && usual == b'\t' && splits_first, score), delimiter))
+        (width > 1 || splits_first)
+            .then_some(((delimiter == b'\t' && usual == b'\t' && splits_first, score), delimiter))
     });
     // What a file of one column has in its values is no delimiter, unless it is the usual one.
     let heads_a_table = |delimiter: u8| {
@@ -83,7 +84,9 @@ pub(super) fn header(lines: &[Line], options: &TextOptions) -> usize {
     let is_full = |line: &Line| line.filled() * 2 > reach || (line.filled() + 1 == reach && line.reach() == reach);
     let fits = |line: &Line| (reach..=width).contains(&line.record.len()) || line.reach() == reach;
     let is_fence = |line: &Line| line.record.cells().next().is_some_and(|first| first.starts_with("```"));
-    let Some(mut found) = lines.iter().position(|line| fits(line) && is_full(line) && !is_fence(line)) else { return 0 };
+    let Some(mut found) = lines.iter().position(|line| fits(line) && is_full(line) && !is_fence(line)) else {
+        return 0;
+    };
     // A title with a comma in it, or names of groups of columns, can be as wide as the table.
     while let Some(next) = lines.get(found + 1) {
         let apart = next.after_blank || lines[found].filled() < next.filled() || lines[found].is_remark();
@@ -109,7 +112,10 @@ fn typed_columns(lines: &[Line], options: &TextOptions) -> BTreeMap<usize, Look>
     for (column, cell) in lines.iter().flat_map(|line| line.record.cells().enumerate()) {
         let look = Look::of(cell, options);
         if look != Look::Blank {
-            looks.entry(column).and_modify(|known| *known = if *known == look { look } else { Look::Text }).or_insert(look);
+            looks
+                .entry(column)
+                .and_modify(|known| *known = if *known == look { look } else { Look::Text })
+                .or_insert(look);
         }
     }
     looks.retain(|_, look| *look != Look::Text);
@@ -132,6 +138,7 @@ pub(super) fn is_headless(lines: &[Line], options: &TextOptions) -> bool {
         let counts = cells.len() > 1 && cells.iter().zip(0..).all(|(cell, count)| cell.parse() == Ok(count));
         counts || (column > 0 && cells[column].parse().is_ok_and(|year: u32| (1900..2100).contains(&year)))
     };
-    let is_alike = |(column, look): (&usize, &Look)| cells.get(*column).is_some_and(|it| Look::of(it, options) == *look);
+    let is_alike =
+        |(column, look): (&usize, &Look)| cells.get(*column).is_some_and(|it| Look::of(it, options) == *look);
     !typed.is_empty() && typed.iter().all(is_alike) && !typed.keys().all(|column| is_name(*column))
 }

@@ -27,14 +27,20 @@ pub(in crate::files) struct Table {
 impl Table {
     /// Consumes all that is above the rows. `None` if the file has no text. `usual` is the delimiter that its name
     /// suggests.
-    pub(super) fn open(input: &mut Input, options: &FileOptions, usual: u8, warnings: &mut Vec<String>) -> Result<Option<Self>> {
+    pub(super) fn open(
+        input: &mut Input,
+        options: &FileOptions,
+        usual: u8,
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<Self>> {
         for _ in 0..options.skip_rows.unwrap_or(0) {
             if input.has_ended() && input.text().is_empty() {
                 break;
             }
             input.skip_line()?;
         }
-        let enough = |text: &str| text.len() >= SNIFFED_BYTES || text.matches(['\n', '\r']).nth(SNIFFED_LINES).is_some();
+        let enough =
+            |text: &str| text.len() >= SNIFFED_BYTES || text.matches(['\n', '\r']).nth(SNIFFED_LINES).is_some();
         while !enough(input.text()) && input.fill()? {}
         let declared = declared_delimiter(input.text());
         if declared.is_some() {
@@ -119,7 +125,9 @@ impl Table {
                 Ok(length) => input.consume(length),
                 Err(Stop::Short) if input.fill()? => continue,
                 Err(Stop::Short) => {
-                    return Err(input.error_at(0, "a quote is never closed; the file may be cut short, or need `quote`"));
+                    return Err(
+                        input.error_at(0, "a quote is never closed; the file may be cut short, or need `quote`")
+                    );
                 }
                 Err(Stop::Invalid(problem, at)) => return Err(input.error_at(at, problem)),
             }
@@ -134,7 +142,9 @@ impl Table {
     /// Only empty cells may be added at the end, and only those of unnamed columns left out.
     pub(super) fn require_width(&self, record: &Record, line: u64) -> Result<()> {
         let (has, wants) = (record.len(), self.header.len());
-        if has == wants || (record.cells().skip(wants).all(is_blank) && self.header.iter().skip(has).all(String::is_empty)) {
+        if has == wants
+            || (record.cells().skip(wants).all(is_blank) && self.header.iter().skip(has).all(String::is_empty))
+        {
             return Ok(());
         }
         Err(Error::bad_batch(format_args!(

@@ -95,7 +95,9 @@ impl Footer {
                 Type::FIXED_LEN_BYTE_ARRAY => count(column.column_descr().type_length().into()).max(16),
                 Type::BYTE_ARRAY => {
                     let length = |bound: Option<&[u8]>| bound.map_or(0, |bound| bound.len() as u64);
-                    let typical = column.statistics().map_or(0, |it| (length(it.min_bytes_opt()) + length(it.max_bytes_opt())) / 2);
+                    let typical = column
+                        .statistics()
+                        .map_or(0, |it| (length(it.min_bytes_opt()) + length(it.max_bytes_opt())) / 2);
                     let guess = count(column.uncompressed_size()).max(values.saturating_mul(typical));
                     let text = column.unencoded_byte_array_data_bytes().map_or(guess, count);
                     return text.saturating_add(values.saturating_mul(4));
@@ -118,7 +120,8 @@ impl Footer {
         let converter = StatisticsConverter::try_new(field.name(), self.schema(), self.0.parquet_schema()).ok()?;
         let statistics = group.column(converter.parquet_column_index()?).statistics()?;
         // Old writers compared all bytes as signed, and INT96 has no defined order.
-        let is_signed = matches!(statistics, Statistics::Int32(_) | Statistics::Int64(_)) && !field.data_type().is_unsigned_integer();
+        let is_signed = matches!(statistics, Statistics::Int32(_) | Statistics::Int64(_))
+            && !field.data_type().is_unsigned_integer();
         let trusted = (is_signed || !statistics.is_min_max_deprecated()) && !matches!(statistics, Statistics::Int96(_));
         let bound = |values: Result<ArrayRef, ParquetError>| {
             cursor_at(&cast_exactly(field.name(), &values.ok().filter(|_| trusted)?, settled, Tz::UTC).ok()?, 0)

@@ -77,12 +77,16 @@ fn conform(reader: &Reader, origins: &[Origin], batch: &RecordBatch) -> Result<R
     let (rows, mut columns) = (batch.num_rows(), Vec::new());
     for (field, origin) in reader.schema.fields().iter().zip(origins) {
         columns.push(match origin {
-            Origin::Column(position) if batch.column(*position).data_type() == field.data_type() => batch.column(*position).clone(),
+            Origin::Column(position) if batch.column(*position).data_type() == field.data_type() => {
+                batch.column(*position).clone()
+            }
             Origin::Column(position) => {
                 cast_exactly(field.name(), batch.column(*position), field.data_type(), reader.files.flow.time_zone)
                     .map_err(Error::bad_batch)?
             }
-            Origin::Folder(value) => take(value, &UInt32Array::from_value(0, rows), None).or_permanent("repeating a value")?,
+            Origin::Folder(value) => {
+                take(value, &UInt32Array::from_value(0, rows), None).or_permanent("repeating a value")?
+            }
             Origin::Absent => new_null_array(field.data_type(), rows),
         });
     }
@@ -98,8 +102,11 @@ struct Fetched {
 
 impl Fetched {
     fn from(&self, offset: u64, at_least: usize) -> Result<Bytes, ParquetError> {
-        let within = offset.checked_sub(self.start).filter(|at| at.saturating_add(at_least as u64) <= self.bytes.len() as u64);
-        within.map(|at| self.bytes.slice(at as usize..)).ok_or_else(|| ParquetError::EOF("a page is outside its row group".into()))
+        let within =
+            offset.checked_sub(self.start).filter(|at| at.saturating_add(at_least as u64) <= self.bytes.len() as u64);
+        within
+            .map(|at| self.bytes.slice(at as usize..))
+            .ok_or_else(|| ParquetError::EOF("a page is outside its row group".into()))
     }
 }
 

@@ -20,7 +20,8 @@ impl Unified {
         for field in schema.fields() {
             let (name, asked) = (field.name().trim(), asked_type(columns, field.name()));
             // What `types` is to round, such as nanoseconds, would fail an exact cast to the plain type.
-            let own = plain_type(field.data_type()).filter(|_| asked.is_none()).unwrap_or_else(|| field.data_type().clone());
+            let own =
+                plain_type(field.data_type()).filter(|_| asked.is_none()).unwrap_or_else(|| field.data_type().clone());
             let new = || (Field::new(name, own.clone(), true), file.to_owned());
             let (known, first) = unified.0.entry(fold(name).into_owned()).or_insert_with(new);
             let Some(wide) = wider(known.data_type(), &own).or(asked) else {

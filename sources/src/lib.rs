@@ -7,6 +7,7 @@ mod delta;
 mod files;
 mod http;
 mod kafka;
+mod spool;
 mod text;
 
 use std::sync::Arc;

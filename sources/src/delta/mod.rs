@@ -1,7 +1,100 @@
-#![allow(unused)]
-use crate::Source;
-use reglaze_flow::{source::*, *};
+//! A Delta table as a source: its latest version as a state, or its commits as a stream of batches.
+
+mod commits;
+#[cfg(test)]
+mod tests;
+mod view;
+
 use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, future, stream};
+use reglaze_flow::{Context, Error, Flow, Place, Result};
+use reglaze_lake::{DataFile, FileChunk, Shape, Snapshot, Table};
+use reglaze_store::Store;
+use serde::{Deserialize, Serialize};
+
+use crate::spool::{from_json, spec_of};
+use crate::{Chunk, Chunks, Opening, Read, Source, View};
+use view::DeltaView;
+
 pub(crate) fn source(flow: &Arc<Flow>, place: &Place, table: &str) -> Box<dyn Source> {
-    todo!()
+    Box::new(Delta { flow: flow.clone(), place: place.clone(), table: table.to_owned() })
+}
+
+struct Delta {
+    flow: Arc<Flow>,
+    place: Place,
+    table: String,
+}
+
+/// A file to read, and its batch: the version that added it, or that of the snapshot.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Added {
+    version: u64,
+    file: DataFile,
+}
+
+impl Delta {
+    async fn table(&self) -> Result<Table> {
+        Ok(Table::new(Store::open(&self.place).await?.child(&self.table)?))
+    }
+
+    async fn latest(&self) -> Result<(Table, Snapshot)> {
+        let table = self.table().await?;
+        let Some(snapshot) = table.snapshot().await? else {
+            let store = table.store();
+            return Err(Error::permanent(format!("there is no Delta table at {store}; check the source's `table`")));
+        };
+        snapshot.shape.check_readable().map_err(|error| error.within(table.store()))?;
+        Ok((table, snapshot))
+    }
+}
+
+#[async_trait]
+impl Source for Delta {
+    fn describe(&self) -> String {
+        format!("delta {} {}", self.flow.connection, self.table)
+    }
+
+    fn route(&self) -> &'static str {
+        "Parquet files named by the Delta log"
+    }
+
+    async fn open(&self, opening: Opening) -> Result<Box<dyn View>> {
+        let (table, snapshot) = self.latest().await?;
+        let contents = match opening {
+            Opening::State { .. } => view::Contents::of(snapshot),
+            Opening::Stream { progress, on_bad_batch } => commits::after(&table, snapshot, progress, on_bad_batch)
+                .await
+                .map_err(|error| error.within(format_args!("the source table {}", table.store())))?,
+        };
+        Ok(Box::new(DeltaView { flow: self.flow.clone(), table: self.table.clone(), contents }))
+    }
+
+    async fn read(&self, read: Read) -> Result<Chunks> {
+        let files: Vec<Added> = spec_of(&read)?;
+        let has_several_batches = files.windows(2).any(|pair| pair[0].version != pair[1].version);
+        let (table, shape, schema) = (self.table().await?, from_json::<Shape>(&read.shared)?, read.schema);
+        let rows_of = move |Added { version, file }| {
+            let (table, shape, schema) = (table.clone(), shape.clone(), schema.clone());
+            let to_chunk = move |chunk: Result<FileChunk>| {
+                let rows = RecordBatch::try_new(schema.clone(), chunk?.into_live()?.columns().to_vec())
+                    .or_permanent("a file does not have the columns of its table")?;
+                Ok(Chunk { batches: has_several_batches.then(|| vec![version; rows.num_rows()]), ..rows.into() })
+            };
+            async move {
+                let chunks = table.read(&shape, &file, None).await;
+                let place = |error: Error| error.within(format_args!("version {version} of the source table"));
+                chunks.map(|chunks| chunks.map(to_chunk)).map_err(place)
+            }
+        };
+        let chunks = stream::iter(files).then(rows_of).try_flatten();
+        Ok(chunks.try_filter(|chunk| future::ready(chunk.rows.num_rows() > 0)).boxed())
+    }
+
+    async fn check(&self) -> Result<()> {
+        self.latest().await.map(drop)
+    }
 }

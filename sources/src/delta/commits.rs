@@ -1,0 +1,136 @@
+//! A table's commits as a stream: which of them a run takes, and the progress that it then stores.
+
+use std::ops::RangeInclusive;
+
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use object_store::ObjectStoreExt;
+use reglaze_flow::{Error, OnBadBatch, Result};
+use reglaze_lake::{Commit, DataFile, Snapshot, Table};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Added;
+use super::view::Contents;
+use crate::spool::to_json;
+
+const PROGRESS_VERSION: u64 = 1;
+const REQUESTS_AT_ONCE: usize = 16;
+const START_OVER: &str = "run with --reload to rebuild the destination from the source as it is now";
+
+#[derive(Serialize, Deserialize)]
+struct Progress {
+    version: u64,
+    table_id: String,
+    /// The last version of the source that was taken.
+    taken: u64,
+}
+
+impl Progress {
+    fn parse(stored: &Value) -> Result<Self> {
+        match stored["version"].as_u64() {
+            Some(version) if version > PROGRESS_VERSION => {
+                Err(Error::permanent(format!("the stored progress has format {version}; upgrade reglaze")))
+            }
+            _ => Self::deserialize(stored).map_err(|_| {
+                Error::permanent(format!("the destination was filled from another kind of source; {START_OVER}"))
+            }),
+        }
+    }
+}
+
+pub(super) async fn after(
+    table: &Table,
+    latest: Snapshot,
+    stored: Option<Value>,
+    policy: OnBadBatch,
+) -> Result<Contents> {
+    let table_id = latest.shape.id().to_owned();
+    let (contents, taken) = match stored.as_ref().map(Progress::parse).transpose()? {
+        None => {
+            let history = whole_history(table, latest.version).await?;
+            let (taken, snapshot) = (latest.version, Contents::of(latest));
+            (Contents { files: history.unwrap_or(snapshot.files), ..snapshot }, taken)
+        }
+        Some(progress) if progress.table_id != table_id || progress.taken > latest.version => {
+            return Err(Error::permanent(format!(
+                "it is not the table that was read up to version {}, so it was made anew or replaced; {START_OVER}",
+                progress.taken
+            )));
+        }
+        Some(progress) if progress.taken == latest.version => {
+            return Ok(Contents { files: Vec::new(), ..Contents::of(latest) });
+        }
+        Some(progress) => new_commits(table, latest, progress.taken + 1, policy).await?,
+    };
+    Ok(Contents { progress: Some(to_json(Progress { version: PROGRESS_VERSION, table_id, taken })?), ..contents })
+}
+
+/// The files as each commit added them, unless those are no longer the table's rows or can no longer be read.
+async fn whole_history(table: &Table, latest: u64) -> Result<Option<Vec<Added>>> {
+    let (mut files, mut compacted) = (Vec::new(), Vec::new());
+    let mut commits = commits(table, 0..=latest);
+    while let Some((version, commit)) = commits.try_next().await? {
+        match commit {
+            Some(commit) if !commit.data_change => compacted.extend(commit.removes),
+            Some(commit) if commit.removes.is_empty() => files.extend(added(version, commit)),
+            _ => return Ok(None),
+        }
+    }
+    let present = stream::iter(compacted).map(|file| exists(table, file)).buffer_unordered(REQUESTS_AT_ONCE);
+    Ok(present.try_all(std::future::ready).await?.then_some(files))
+}
+
+/// Also returns the last version that it covers.
+async fn new_commits(table: &Table, latest: Snapshot, first: u64, policy: OnBadBatch) -> Result<(Contents, u64)> {
+    let mut contents = Contents { shape: latest.shape, files: Vec::new(), progress: None, warnings: Vec::new() };
+    let mut commits = commits(table, first..=latest.version);
+    while let Some((version, commit)) = commits.try_next().await? {
+        let commit = commit.ok_or_else(|| {
+            Error::permanent(format!(
+                "version {version} expired from its log before it was taken; {START_OVER}, and run more often than \
+                 its delta.logRetentionDuration"
+            ))
+        })?;
+        if !commit.data_change {
+            continue;
+        }
+        if commit.removes.is_empty() {
+            contents.files.extend(added(version, commit));
+            continue;
+        }
+        let problem = format!("version {version} ({}) removes rows", commit.operation);
+        if policy != OnBadBatch::Skip {
+            return Err(Error::bad_batch(format!(
+                "{problem}, which a stream cannot follow; set on_bad_batch = \"skip\" to pass over it, or {START_OVER}"
+            )));
+        }
+        // An overwrite may drop or retype columns, so the files before it have to be read with their own.
+        if commit.reshapes && !contents.files.is_empty() {
+            contents.shape = table.snapshot_at(version - 1).await?.shape;
+            contents.shape.check_readable()?;
+            contents
+                .warnings
+                .push(format!("version {version} redefines the source table; the next run goes on from it"));
+            return Ok((contents, version - 1));
+        }
+        contents.warnings.push(format!("skipped a commit of the source table: {problem}"));
+    }
+    Ok((contents, latest.version))
+}
+
+fn commits(table: &Table, versions: RangeInclusive<u64>) -> impl Stream<Item = Result<(u64, Option<Commit>)>> + Unpin {
+    let read = move |version| async move { Ok((version, table.commit_at(version).await?)) };
+    stream::iter(versions).map(read).buffered(REQUESTS_AT_ONCE).boxed()
+}
+
+fn added(version: u64, commit: Commit) -> impl Iterator<Item = Added> {
+    commit.adds.into_iter().map(move |file| Added { version, file })
+}
+
+async fn exists(table: &Table, file: DataFile) -> Result<bool> {
+    match table.store().objects().head(&file.location()?).await {
+        Ok(_) => Ok(true),
+        Err(object_store::Error::NotFound { .. }) => Ok(false),
+        Err(error) => Err(table.store().explain(format_args!("looking for {}", file.path), error)),
+    }
+}

@@ -1,0 +1,91 @@
+//! The files that a run takes from a Delta table, pruned and shared out.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{Field, Schema};
+use async_trait::async_trait;
+use reglaze_flow::{Cursor, Flow, Result, Window};
+use reglaze_lake::{Bounds, Shape, Snapshot};
+use serde_json::Value;
+
+use super::Added;
+use crate::spool::{pack, to_json};
+use crate::{Cut, Expected, Piece, Selection, Settled, Sizing, Slicing, View};
+
+pub(super) struct Contents {
+    pub shape: Shape,
+    /// In order of version.
+    pub files: Vec<Added>,
+    pub progress: Option<Value>,
+    pub warnings: Vec<String>,
+}
+
+impl Contents {
+    /// The whole version, as one batch.
+    pub fn of(Snapshot { version, shape, files, .. }: Snapshot) -> Self {
+        let files = files.into_iter().map(|file| Added { version, file }).collect();
+        Self { shape, files, progress: None, warnings: Vec::new() }
+    }
+}
+
+pub(super) struct DeltaView {
+    pub flow: Arc<Flow>,
+    pub table: String,
+    pub contents: Contents,
+}
+
+impl DeltaView {
+    fn may_be_selected(&self, added: &Added, selection: &Selection) -> bool {
+        // `types` can change the order of values, and a key's other rows can be anywhere.
+        let retyped = |cursor: &String| self.flow.columns.types.keys().any(|name| name.eq_ignore_ascii_case(cursor));
+        if selection.cursors.is_empty() || !selection.whole_groups.is_empty() || selection.cursors.iter().any(retyped) {
+            return true;
+        }
+        let bounds: Vec<_> =
+            selection.cursors.iter().map(|name| self.contents.shape.bounds(&added.file, name)).collect();
+        bounds.iter().any(|bounds| may_overlap(bounds, &selection.window))
+            || (selection.window.nulls && bounds.iter().all(|bounds| !bounds.no_nulls))
+    }
+}
+
+fn may_overlap(bounds: &Bounds, window: &Window) -> bool {
+    let order = |value: &Option<Cursor>, bound: &Option<Cursor>| {
+        value.as_ref().zip(bound.as_ref()).filter(|(a, b)| a.kind() == b.kind()).map(|(a, b)| a.cmp(b))
+    };
+    let before = order(&bounds.max, &window.start).is_some_and(|order| order.is_lt());
+    let after = order(&bounds.min, &window.end).is_some_and(|order| order.is_ge());
+    !(bounds.all_null || before || after)
+}
+
+#[async_trait]
+impl View for DeltaView {
+    async fn settle(&mut self, _findings: Vec<Value>, _expected: Expected<'_>) -> Result<Settled> {
+        let Contents { shape, files, progress, warnings } = &self.contents;
+        // The source table's rules, such as NOT NULL and generated columns, are not the destination's.
+        let fields =
+            shape.schema().fields().iter().map(|field| Field::new(field.name(), field.data_type().clone(), true));
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        Ok(Settled { schema, empty: files.is_empty(), progress: progress.clone(), warnings: warnings.clone() })
+    }
+
+    async fn cut(&mut self, selection: &Selection, sizing: Sizing) -> Result<Cut> {
+        let files: Vec<_> = self.contents.files.iter().filter(|added| self.may_be_selected(added, selection)).collect();
+        let mut pieces = Vec::new();
+        let mut count = 0;
+        for (group, bytes) in pack(&files, |added| added.file.row_bytes(), sizing) {
+            let label = format!("files {} to {}", count + 1, count + group.len());
+            count += group.len();
+            pieces.push(Piece { label, bytes, batch: group[0].version, spec: to_json(group)? });
+        }
+        Ok(Cut {
+            shared: to_json(&self.contents.shape)?,
+            rows: files.iter().map(|added| added.file.rows()).sum(),
+            bytes: pieces.iter().map(|piece| piece.bytes).sum(),
+            slicing: Slicing::Pieces(pieces),
+        })
+    }
+
+    fn name_batch(&self, batch: u64) -> String {
+        format!("version {batch} of {}", self.table)
+    }
+}

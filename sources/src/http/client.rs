@@ -1,0 +1,237 @@
+//! GET requests to one origin, with retries. No message from here shows a header, a query or a password.
+
+use std::time::{Duration, SystemTime};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
+use reglaze_flow::{Context, Error, Result, Secret};
+use reqwest::header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER};
+use reqwest::{StatusCode, redirect};
+use url::Url;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const RETRIES: u32 = 5;
+/// Doubles with each retry.
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(15 * 60);
+const MAX_REDIRECTS: usize = 10;
+/// After decompression.
+const MAX_BODY_BYTES: usize = 256 << 20;
+const EXCERPT_CHARS: usize = 300;
+/// Shorter runs of letters and digits give nothing away, and hiding them would garble a message.
+const SHORTEST_HIDDEN: usize = 4;
+
+#[derive(Clone)]
+pub(crate) struct Client {
+    http: reqwest::Client,
+    /// Without its user and password, which have become a header.
+    base: Url,
+    retries: u32,
+    /// The runs of letters and digits in all that we send, which survive whatever escaping a server echoes them in.
+    hidden: Vec<String>,
+}
+
+pub(crate) struct Reply {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    /// After redirects.
+    pub url: Url,
+    pub body: Vec<u8>,
+}
+
+impl Client {
+    pub fn new(url: &Secret, headers: &[(&str, Secret)], timeout: Option<Duration>) -> Result<Self> {
+        let base = Url::parse(url.expose()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut base = base.ok_or_else(|| Error::settings("the URL is not a valid http:// or https:// URL"))?;
+        let mut sent = Vec::new();
+        let mut hidden = Vec::new();
+        if !base.username().is_empty() || base.password().is_some() {
+            let login = format!("{}:{}", base.username(), base.password().unwrap_or_default());
+            let login: Vec<u8> = percent_decode_str(&login).collect();
+            hidden.extend(words(&String::from_utf8_lossy(&login)));
+            sent.push((AUTHORIZATION.as_str(), format!("Basic {}", BASE64_STANDARD.encode(login))));
+            let _ = (base.set_username(""), base.set_password(None));
+        }
+        sent.extend(headers.iter().map(|(name, value)| (*name, value.expose().trim().to_owned())));
+
+        let mut default_headers = HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static("application/json"))]);
+        for (name, text) in &sent {
+            let (Ok(header), Ok(mut value)) = (HeaderName::try_from(*name), HeaderValue::try_from(text)) else {
+                return Err(Error::settings(format!("the header {name:?} holds a character that HTTP does not allow")));
+            };
+            value.set_sensitive(true);
+            default_headers.insert(header, value);
+            hidden.extend(words(text));
+        }
+        let origin = base.origin();
+        let same_origin = redirect::Policy::custom(move |attempt| {
+            let follow = attempt.url().origin() == origin && attempt.previous().len() <= MAX_REDIRECTS;
+            if follow { attempt.follow() } else { attempt.stop() }
+        });
+        let http = reqwest::Client::builder()
+            .user_agent(concat!("reglaze/", env!("CARGO_PKG_VERSION")))
+            .default_headers(default_headers)
+            .redirect(same_origin)
+            .connect_timeout(CONNECT_TIMEOUT)
+            .timeout(timeout.unwrap_or(DEFAULT_TIMEOUT))
+            .build()
+            .or_permanent("cannot set up an HTTP client")?;
+        Ok(Self { http, base, retries: RETRIES, hidden })
+    }
+
+    pub fn without_retries(&self) -> Self {
+        Self { retries: 0, ..self.clone() }
+    }
+
+    /// `path` below the base URL's own path.
+    pub fn url(&self, path: &str) -> Url {
+        let mut url = self.base.clone();
+        if !path.is_empty() {
+            url.set_path(&format!("{}/{}", self.base.path().trim_end_matches('/'), path.trim_start_matches('/')));
+        }
+        url
+    }
+
+    pub fn hide_query_of(&mut self, url: &Url) {
+        url.query_pairs().for_each(|(_, value)| self.hidden.extend(words(&value)));
+    }
+
+    /// The first reply whose status is not worth trying again.
+    pub async fn get(&self, url: &Url) -> Result<Reply> {
+        if url.origin() != self.base.origin() {
+            return Err(self.foreign("link", url));
+        }
+        let mut retries = 0;
+        loop {
+            let (error, asked) = match self.send(url).await {
+                Ok(reply) if !may_pass(reply.status) => return Ok(reply),
+                Ok(reply) => (Error::transient(self.answered(&reply)), retry_after(&reply.headers, SystemTime::now())),
+                Err(error) if error.may_pass() => (error, None),
+                Err(error) => return Err(error),
+            };
+            let pause = asked.unwrap_or(FIRST_PAUSE * (1 << retries));
+            if pause > MAX_RETRY_AFTER {
+                return Err(Error::permanent(format!(
+                    "{error}, and asks for a pause of {} s; run again then",
+                    pause.as_secs()
+                )));
+            }
+            if retries == self.retries {
+                return Err(error);
+            }
+            tracing::info!(%error, "trying again in {pause:?}");
+            tokio::time::sleep(pause).await;
+            retries += 1;
+        }
+    }
+
+    /// Refuses a reply that is not a whole answer. 202 and 206 are not.
+    pub fn accept(&self, reply: Reply) -> Result<Reply> {
+        let remedy = match reply.status.as_u16() {
+            200 | 203 | 204 => return Ok(reply),
+            300..=399 => {
+                let target = reply.headers.get(LOCATION).and_then(|to| reply.url.join(to.to_str().ok()?).ok());
+                match target {
+                    Some(target) if target.origin() != self.base.origin() => {
+                        return Err(self.foreign("redirect", &target));
+                    }
+                    Some(_) => "; its redirects do not end",
+                    None => "",
+                }
+            }
+            401 | 403 => "; check the credentials and their rights",
+            404 => "; check the URL and the path",
+            _ => "",
+        };
+        Err(Error::permanent(format!("{}{remedy}", self.answered(&reply))))
+    }
+
+    async fn send(&self, url: &Url) -> Result<Reply> {
+        let mut response = self.http.get(url.clone()).send().await.map_err(|error| self.broken(error))?;
+        let mut body = Vec::new();
+        while let Some(bytes) = response.chunk().await.map_err(|error| self.broken(error))? {
+            if body.len() + bytes.len() > MAX_BODY_BYTES {
+                let limit = MAX_BODY_BYTES >> 20;
+                return Err(Error::permanent(format!("the body is larger than {limit} MiB; ask for smaller pages")));
+            }
+            body.extend_from_slice(&bytes);
+        }
+        Ok(Reply { status: response.status(), headers: response.headers().clone(), url: response.url().clone(), body })
+    }
+
+    fn origin(&self) -> String {
+        self.base.origin().ascii_serialization()
+    }
+
+    fn broken(&self, error: reqwest::Error) -> Error {
+        if error.is_timeout() && !error.is_connect() {
+            return Error::transient(format!("{} did not answer in time; `timeout` sets the limit", self.origin()));
+        }
+        let cause =
+            std::iter::successors(Some(&error.without_url() as &dyn std::error::Error), |&cause| cause.source())
+                .last()
+                .map(ToString::to_string)
+                .unwrap_or_default();
+        let message = format!("the request to {} failed: {cause}", self.origin());
+        if cause.contains("certificate") { Error::permanent(message) } else { Error::transient(message) }
+    }
+
+    fn foreign(&self, kind: &str, target: &Url) -> Error {
+        Error::permanent(format!(
+            "refusing a {kind} to another origin, {}, which would be sent the credentials of {}; if the API has \
+             moved, change its `url`",
+            target.origin().ascii_serialization(),
+            self.origin()
+        ))
+    }
+
+    fn answered(&self, reply: &Reply) -> String {
+        let mut text = String::from_utf8_lossy(&reply.body[..reply.body.len().min(64 << 10)]).into_owned();
+        for word in &self.hidden {
+            text = text.replace(word, "***");
+        }
+        let excerpt: String =
+            text.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(EXCERPT_CHARS).collect();
+        match excerpt.chars().next() {
+            None | Some('<') => format!("{} answered {}", self.origin(), reply.status),
+            Some(_) => {
+                format!("{} answered {} ({})", self.origin(), reply.status, excerpt.replace(char::is_control, ""))
+            }
+        }
+    }
+}
+
+fn words(text: &str) -> impl Iterator<Item = String> {
+    text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| word.len() >= SHORTEST_HIDDEN).map(str::to_owned)
+}
+
+fn may_pass(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 408 | 429 | 500..)
+}
+
+fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        // A date that is already past may only mean that the clocks differ, so the usual backoff applies.
+        Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(now).ok(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        let now = httpdate::parse_http_date("Sat, 14 Nov 2026 12:00:00 GMT").unwrap();
+        let seconds = |text| {
+            let headers = HeaderMap::from_iter([(RETRY_AFTER, HeaderValue::from_static(text))]);
+            retry_after(&headers, now).map(|pause| pause.as_secs())
+        };
+        assert_eq!(seconds("7"), Some(7));
+        assert_eq!(seconds("Sat, 14 Nov 2026 12:01:30 GMT"), Some(90));
+        assert_eq!(["Sat, 14 Nov 2026 11:00:00 GMT", "-1", "soon"].map(seconds), [None; 3]);
+    }
+}

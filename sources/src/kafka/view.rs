@@ -1,0 +1,82 @@
+//! The coordinator's side: the fixed offsets, and the columns that their surveys found.
+
+use std::sync::Arc;
+
+use arrow::datatypes::Schema;
+use async_trait::async_trait;
+use reglaze_flow::{OnBadBatch, Result, Window};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::offsets::{Pending, share_out};
+use super::survey::{Finding, MAX_NAMED_SKIPS, Survey};
+use super::{Topic, avro};
+use crate::spool::{Part, cut_parts, from_json, to_json};
+use crate::text::JsonLayout;
+use crate::{Cut, Expected, Selection, Settled, Sizing, View};
+
+/// What a worker needs to decode the spool.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Layout {
+    Json(JsonLayout),
+    Avro(avro::Definitions),
+}
+
+pub(super) struct TopicView {
+    topic: Topic,
+    pending: Pending,
+    on_bad_batch: OnBadBatch,
+    layout: Option<Layout>,
+    parts: Vec<Part>,
+}
+
+impl TopicView {
+    pub fn new(topic: Topic, pending: Pending, on_bad_batch: OnBadBatch) -> Self {
+        Self { topic, pending, on_bad_batch, layout: None, parts: Vec::new() }
+    }
+}
+
+#[async_trait]
+impl View for TopicView {
+    fn surveys(&mut self, _window: Option<&Window>) -> Result<Vec<Value>> {
+        let skip_bad = self.on_bad_batch == OnBadBatch::Skip;
+        share_out(&self.pending.extents).into_iter().map(|extents| to_json(Survey { extents, skip_bad })).collect()
+    }
+
+    async fn settle(&mut self, findings: Vec<Value>, expected: Expected<'_>) -> Result<Settled> {
+        let mut all = Finding::default();
+        for finding in &findings {
+            let finding: Finding = from_json(finding)?;
+            all.json.merge(finding.json);
+            all.writers.extend(finding.writers);
+            all.parts.extend(finding.parts);
+            all.skipped += finding.skipped;
+            all.named_skips.extend(finding.named_skips);
+        }
+        let mut warnings = self.pending.warnings.clone();
+        warnings.extend(all.named_skips.into_iter().take(MAX_NAMED_SKIPS));
+        if all.skipped > MAX_NAMED_SKIPS {
+            warnings.push(format!("skipped {} messages of topic {} in all", all.skipped, self.topic.name));
+        }
+        let schema;
+        (schema, self.layout) = if all.parts.is_empty() {
+            (Arc::new(Schema::empty()), None)
+        } else if self.topic.is_avro() {
+            (avro::common_schema(&all.writers)?, Some(Layout::Avro(all.writers)))
+        } else {
+            let layout = all.json.settle(&self.topic.flow, &self.topic.text, expected)?;
+            (layout.schema(), Some(Layout::Json(layout)))
+        };
+        self.parts = all.parts;
+        Ok(Settled { schema, empty: self.parts.is_empty(), progress: self.pending.progress.clone(), warnings })
+    }
+
+    async fn cut(&mut self, _selection: &Selection, sizing: Sizing) -> Result<Cut> {
+        cut_parts(&self.parts, to_json(&self.layout)?, sizing)
+    }
+
+    fn name_batch(&self, batch: u64) -> String {
+        self.topic.name_message(batch)
+    }
+}

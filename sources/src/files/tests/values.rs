@@ -1,0 +1,122 @@
+use arrow::datatypes::{DataType, TimeUnit};
+
+use super::Inbox;
+
+/// A file whose column `v` has these values, which `/` with spaces around it separates.
+fn column(delimiter: char, values: &str) -> Inbox {
+    let rows: String = values.split(" / ").map(|value| format!("x{delimiter}\"{value}\"\n")).collect();
+    Inbox::of("data.csv", format!("k{delimiter}v\n{rows}"))
+}
+
+async fn gives(inbox: Inbox, expected: &str) {
+    let loaded = inbox.try_load().await.unwrap_or_else(|error| panic!("{expected}: {error}"));
+    let values: Vec<_> = loaded.rows().iter().map(|row| row[2..].to_owned()).collect();
+    assert_eq!(format!("{}: {}", &loaded.columns()["k string, v ".len()..], values.join(" / ")), expected);
+}
+
+#[tokio::test]
+async fn numbers_are_exact_or_stay_text() {
+    for (values, expected) in [
+        ("1 / -9223372036854775808 / 9007199254740993", "long: 1 / -9223372036854775808 / 9007199254740993"),
+        ("1 / 9223372036854775808", "decimal(38,0): 1 / 9223372036854775808"),
+        ("1 / 0.1 / 1.2345E+03 / 0.30000000000000004", "double: 1.0 / 0.1 / 1234.5 / 0.30000000000000004"),
+        ("0.5 / 9007199254740993", "decimal(38,18): 0.500000000000000000 / 9007199254740993.000000000000000000"),
+        ("1 / 1234567890123456789012345678901234567891", "string: 1 / 1234567890123456789012345678901234567891"),
+        ("1 / 1e400", "string: 1 / 1e400"),
+        ("1.5 / NaN / -inf / n/a /  ", "double: 1.5 / NaN / -inf / ∅ / ∅"),
+        ("1,234.5 / 12,000 / (3.5) / 4- / −5", "double: 1234.5 / 12000.0 / -3.5 / -4.0 / -5.0"),
+        ("007 / 12", "string: 007 / 12"),
+        ("+4791234567 / 12", "string: +4791234567 / 12"),
+        ("192.168.100.200", "string: 192.168.100.200"),
+        ("1.5 / #DIV/0!", "string: 1.5 / #DIV/0!"),
+        ("NO / NA", "string: NO / NA"),
+        ("TRUE / false", "boolean: true / false"),
+    ] {
+        gives(column(',', values), expected).await;
+    }
+    gives(column(';', "1.234,5 / 12.000 / 1\u{a0}000,25"), "double: 1234.5 / 12000.0 / 1000.25").await;
+}
+
+#[tokio::test]
+async fn a_separator_that_nothing_decides_is_an_error() {
+    gives(column(',', "1.234"), "double: 1.234").await;
+    for (delimiter, value) in [(';', "1.234"), (';', "1,234"), (',', "1,234"), (',', "1,2")] {
+        column(delimiter, value).fails(&["data.csv", "line 2", "\"v\"", value, "decimal_separator"]).await;
+    }
+    gives(column(';', "1.234").option("decimal_separator = ','"), "long: 1234").await;
+    gives(column(';', "1,234").option("decimal_separator = ','"), "double: 1.234").await;
+    assert_eq!(Inbox::of("a.csv", "a;b\n1.234;2,5\n").load().await.rows(), ["1234|2.5"]);
+    assert_eq!(Inbox::of("a.csv", "a,b\n\"1,2\",2.5\n").load().await.rows(), ["1,2|2.5"]);
+}
+
+#[tokio::test]
+async fn dates_are_read_in_any_unambiguous_spelling() {
+    for values in [
+        "2026/11/13 / 2026.2.1",
+        "13/11/2026 / 01/02/2026",
+        "11/13/2026 / 2/1/2026",
+        "13-11-2026 / 1-2-2026",
+        "13 Nov 2026 / 01-FEB-2026",
+        "November 13, 2026 / Feb 1 2026",
+    ] {
+        gives(column(',', values), "date: 2026-11-13 / 2026-02-01").await;
+    }
+    gives(column(',', "01.02.2026"), "date: 2026-02-01").await;
+    gives(column(',', "2026-02-30"), "string: 2026-02-30").await;
+    gives(column(',', "20261114"), "long: 20261114").await;
+}
+
+#[tokio::test]
+async fn a_date_that_nothing_decides_is_an_error() {
+    for values in ["01/02/2026 / 03/04/2026", "13/02/2026 / 02/13/2026", "11/13/26"] {
+        column(',', values).fails(&["data.csv", "\"v\"", "date_format"]).await;
+    }
+    let month_first = |values| column(',', values).option("date_format = '%m/%d/%Y'");
+    gives(month_first("01/02/2026"), "date: 2026-01-02").await;
+    gives(month_first("01/02/2026 8:30 PM"), "timestamp_ntz: 2026-01-02T20:30:00").await;
+    month_first("01/02/2026 / 13/02/2026").fails(&["line 3", "date_format"]).await;
+    gives(column(',', "11/13/26").option("date_format = '%m/%d/%y'"), "date: 2026-11-13").await;
+    gives(column(',', "01/02/2026").setting("types = { v = 'string' }"), "string: 01/02/2026").await;
+    assert_eq!(Inbox::of("a.csv", "a,b\n01/02/2026,12/31/2026\n").load().await.rows(), ["2026-01-02|2026-12-31"]);
+}
+
+#[tokio::test]
+async fn timestamps_keep_their_instant() {
+    let offsets = "2026-11-14 07:29:59.999999+00 / 2026-11-14T13:00:00+0530 / 2026-11-14 07:30 UTC";
+    let instants = "timestamp: 2026-11-14T07:29:59.999999Z / 2026-11-14T07:30:00Z / 2026-11-14T07:30:00Z";
+    gives(column(',', offsets), instants).await;
+    gives(column(',', "2026-11-14T08:00 / 2026-11-15"), "timestamp_ntz: 2026-11-14T08:00:00 / 2026-11-15T00:00:00")
+        .await;
+    let in_oslo = |values| column(',', values).setting("time_zone = 'Europe/Oslo'");
+    let utc = DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()));
+    gives(in_oslo("2026-11-14 08:00:00").table_has("v", utc), "timestamp: 2026-11-14T07:00:00Z").await;
+    let local = in_oslo("2026-11-14T08:00:00Z").setting("types = { v = 'timestamp_ntz' }");
+    gives(local, "timestamp_ntz: 2026-11-14T09:00:00").await;
+    let seconds = column(',', "86400").option("timestamp_format = '%s'").setting("types = { v = 'timestamp' }");
+    gives(seconds, "timestamp: 1970-01-02T00:00:00Z").await;
+}
+
+#[tokio::test]
+async fn nanoseconds_are_cut_only_on_request() {
+    let fine = || column(',', "2026-11-14T08:00:00.123456789Z");
+    assert!(fine().load().await.warns(&["microsecond", "`types`"]));
+    gives(fine(), "string: 2026-11-14T08:00:00.123456789Z").await;
+    gives(fine().setting("types = { v = 'timestamp' }"), "timestamp: 2026-11-14T08:00:00.123456Z").await;
+}
+
+#[tokio::test]
+async fn types_come_before_the_table_and_the_table_before_the_guess() {
+    let with_table = |values, data_type| column(',', values).table_has("v", data_type);
+    gives(with_table("12", DataType::Utf8), "string: 12").await;
+    gives(with_table("12.0 / -128", DataType::Int8), "byte: 12 / -128").await;
+    gives(with_table("1.5", DataType::Decimal128(5, 2)), "decimal(5,2): 1.50").await;
+    gives(with_table("yes / 0", DataType::Boolean), "boolean: true / false").await;
+    gives(with_table("007", DataType::Utf8).setting("types = { V = 'integer' }"), "integer: 7").await;
+    gives(column(',', "20261114").setting("types = { v = 'date' }"), "date: 2026-11-14").await;
+
+    gives(with_table("128", DataType::Int8), "long: 128").await;
+    gives(with_table("1.555", DataType::Decimal128(5, 2)), "double: 1.555").await;
+    gives(with_table("007", DataType::Int64), "string: 007").await;
+    assert!(with_table("1 / 1.5", DataType::Int64).load().await.warns(&["line 3", "1.5", "long"]));
+    column(',', "1 / two").setting("types = { v = 'long' }").fails(&["data.csv", "line 3", "two"]).await;
+}

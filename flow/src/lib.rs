@@ -18,6 +18,8 @@ pub mod source;
 mod spelling;
 mod strategy;
 mod template;
+#[cfg(test)]
+mod tests;
 mod window;
 
 pub use column_type::ColumnType;

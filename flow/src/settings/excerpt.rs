@@ -62,8 +62,11 @@ fn first_secret(line: &str, mut guarded: bool) -> Option<usize> {
         }
     }
     // A program's arguments are a list, in which a secret follows its flag.
-    let flag = line.match_indices("\"-").find(|(at, _)| line[at + 1..].split('"').next().is_some_and(is_secret_name));
-    flag.map(|(at, _)| at)
+    let is_secret_flag = |at: &usize| {
+        line[..*at].ends_with(['"', '\'', ' '])
+            && line[*at..].split(['"', '\'', ' ']).next().is_some_and(is_secret_name)
+    };
+    line.match_indices('-').map(|(at, _)| at).take(MAX_SHOWN_CHARS).find(is_secret_flag)
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

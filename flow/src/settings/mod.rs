@@ -12,6 +12,8 @@ mod load;
 mod order;
 mod source;
 mod strategy;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use std::collections::BTreeMap;

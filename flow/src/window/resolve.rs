@@ -162,7 +162,7 @@ impl Bounds<'_> {
             }
             // A run with a typed start does not count as the previous run, so `command` would not end the failure.
             OnGap::Fail => Err(Error::permanent(format_args!(
-                "{gap}, and on_gap = \"fail\"; to go on, run once with on_gap = \"widen\", or with \"warn\" after: {command}"
+                "{gap}, and on_gap = \"fail\"; run once with on_gap = \"widen\" to fill the gap and go on"
             ))),
         }
     }

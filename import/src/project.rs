@@ -1,0 +1,144 @@
+//! The `reglaze.toml` that a translator builds. A `null` in it is a setting that is not written.
+
+use std::path::Path;
+
+use reglaze_flow::{Template, is_secret_name};
+use serde_json::{Map, Value, json};
+
+use crate::input::Node;
+
+#[derive(Default)]
+pub struct Project {
+    pub connections: Map<String, Value>,
+    pub flows: Map<String, Value>,
+    pub notes: Vec<String>,
+}
+
+/// One flow on its way into the project.
+pub struct Draft {
+    pub settings: Value,
+    /// Why it would not write the rows that the original wrote.
+    doubts: Vec<String>,
+}
+
+impl Draft {
+    pub fn new() -> Self {
+        Self {
+            settings: json!({ "description": null, "source": {}, "destination": {}, "write_strategy": null }),
+            doubts: Vec::new(),
+        }
+    }
+
+    pub fn set(&mut self, key: &str, value: impl Into<Value>) {
+        self.settings[key] = value.into();
+    }
+
+    pub fn doubt(&mut self, reason: impl Into<String>) {
+        self.doubts.push(reason.into());
+    }
+
+    /// Doubts the flow if anything below `node` went unread, but for the keys known not to change its rows.
+    pub fn doubt_unread(&mut self, node: Node<'_>, harmless: &[&str]) {
+        let unread = node.unread(harmless);
+        if !unread.is_empty() {
+            self.doubt(format!("{} may change the rows", unread.join(", ")));
+        }
+    }
+}
+
+impl Project {
+    pub fn is_empty(&self) -> bool {
+        self.flows.is_empty() && self.notes.is_empty()
+    }
+
+    pub fn note(&mut self, note: impl AsRef<str>) {
+        // A note is also a comment, so it must stay on one line.
+        let note = note.as_ref().replace(char::is_control, " ");
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    /// Adds the flow under a name that is still free. A doubted flow is disabled: run as it is, it might, for example,
+    /// publish a column that the original masked.
+    pub fn add_flow(&mut self, name: &str, mut draft: Draft) -> String {
+        let name = free_name(name, |name| self.flows.contains_key(name));
+        if !draft.doubts.is_empty() {
+            self.note(format!(
+                "flow {name} has enabled = false until you have checked it: {}",
+                draft.doubts.join("; ")
+            ));
+            draft.set("enabled", false);
+        }
+        self.flows.insert(name.clone(), draft.settings);
+        name
+    }
+
+    /// Adds the connection unless it is there, and gives its name.
+    pub fn add_connection(&mut self, name: &str, settings: Value) -> String {
+        let name = free_name(name, |name| self.connections.get(name).is_some_and(|other| *other != settings));
+        self.connections.insert(name.clone(), settings);
+        name
+    }
+
+    /// A connection that the input names but does not locate.
+    pub fn add_placeholder(&mut self, name: &str, kind: &str) -> String {
+        let url = variable(&[name, "url"]);
+        self.note(format!("connection {name} is taken to be of kind {kind}: check that, and set {url} to where it is"));
+        self.add_connection(name, json!({ "kind": kind, "url": url }))
+    }
+
+    /// A reference in place of a secret. `written` is kept if it is only a reference already.
+    pub fn secret(&mut self, connection: &str, field: &str, written: &str) -> String {
+        let reference = written.strip_prefix("Bearer ").unwrap_or(written);
+        let name = reference.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+        if name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')) {
+            return written.to_owned();
+        }
+        let reference = variable(&[connection, field]);
+        self.note(format!("set {reference} to the {field} of {connection}, which was not copied"));
+        reference
+    }
+
+    /// The URL, or a reference in its place if a secret is written into it.
+    pub fn url(&mut self, connection: &str, written: &str) -> String {
+        match Template::new(written, Path::new("")).masked() == written {
+            true => written.to_owned(),
+            false => self.secret(connection, "url", written),
+        }
+    }
+
+    /// An option, header or parameter, or a reference in its place if its name suggests a secret.
+    pub fn option(&mut self, connection: &str, name: &str, written: &str) -> String {
+        let is_secret = is_secret_name(name) || Template::new(written, Path::new("")).masked() != written;
+        if is_secret { self.secret(connection, name, written) } else { written.to_owned() }
+    }
+}
+
+/// `["shop-db", "url"]` is `${SHOP_DB_URL}`.
+pub fn variable(parts: &[&str]) -> String {
+    format!("${{{}}}", identifier(&parts.join("_")).to_uppercase())
+}
+
+/// The letters and digits of `text`, in words joined by `_`.
+pub fn identifier(text: &str) -> String {
+    text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_")
+}
+
+/// A database's URL from its parts, which may hold references.
+pub fn database_url(scheme: &str, user: Option<String>, host: &str, port: Option<String>, database: &str) -> String {
+    let escape = |part: &str| part.replace('%', "%25").replace('@', "%40").replace('/', "%2F").replace(' ', "%20");
+    let user = user.map(|user| format!("{}@", escape(&user))).unwrap_or_default();
+    let port = port.map(|port| format!(":{port}")).unwrap_or_default();
+    format!("{scheme}://{user}{host}{port}/{}", escape(database))
+}
+
+fn free_name(wanted: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let mut name = wanted.to_owned();
+    let mut number = 1;
+    while is_taken(&name) {
+        number += 1;
+        name = format!("{wanted}_{number}");
+    }
+    name
+}

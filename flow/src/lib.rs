@@ -1,7 +1,8 @@
 //! Settings, cursors, windows and strategies, as values.
 //!
 //! [`Settings::load`] reads `reglaze.toml` and checks it once, into a [`Flow`] for each table. Only that and a
-//! [`Template`] do I/O: [`WindowRule::resolve`] decides a window from the settings, the request and what the table holds.
+//! [`Template`] do I/O: [`WindowRule::resolve`] decides a window from the settings, the request and what
+//! the table holds.
 
 mod calendar;
 mod column_type;

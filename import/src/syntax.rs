@@ -1,4 +1,5 @@
-//! Parses TOML, JSON and YAML into one kind of tree. Errors give a line number but not the line, which may hold a password.
+//! Parses TOML, JSON and YAML into one kind of tree. Errors give a line number but not the line, which may
+//! hold a password.
 
 use std::path::Path;
 

@@ -85,6 +85,8 @@ impl Document {
             "; the line has curly quotes, and TOML needs straight ones (\")"
         } else if line.contains(|c: char| !c.is_ascii() && (c.is_whitespace() || c == '\u{200b}')) {
             "; the line has a non-breaking or invisible space, and TOML needs a plain one"
+        } else if line.starts_with("```") {
+            "; remove the Markdown fence"
         } else if line.contains('\\') {
             "; to keep backslashes as they are, put the value in single quotes"
         } else {

@@ -104,10 +104,10 @@ fn refuse_main_settings(entry: &FileEntry, root: &Site<'_>) -> Result<()> {
         ("resources", entry.resources.is_some()),
     ];
     match main_only.into_iter().find(|(_, set)| *set) {
-        Some((key, _)) => Err(root.refuse(
-            key,
-            format_args!("an included file holds only connections and flows; move `{key}` to the main file"),
-        )),
+        Some((key, _)) => {
+            Err(root
+                .refuse(key, format_args!("`{key}` belongs in the main file; this one holds connections and flows")))
+        }
         None => Ok(()),
     }
 }

@@ -66,7 +66,13 @@ pub(super) fn filterable(flow: &Flow, schema: &Schema, cursors: &[String], windo
     Ok(if columns.iter().all(agrees) { columns } else { Vec::new() })
 }
 
-pub(super) fn kind_after_types(flow: &Flow, schema: &Schema, column: usize) -> Option<CursorKind> {
+/// The flow's first cursor and its kind after `types`, which is the kind of a query's bounds.
+pub(super) fn flow_cursor(flow: &Flow, schema: &Schema) -> Option<(usize, CursorKind)> {
+    let column = find_column(schema, flow.strategy.window_rule()?.columns.first()?, "cursor_column").ok()?;
+    Some((column, kind_after_types(flow, schema, column)?))
+}
+
+fn kind_after_types(flow: &Flow, schema: &Schema, column: usize) -> Option<CursorKind> {
     let names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
     match asked_type(flow, names[column], &names) {
         Some(asked) => cursor_kind(&arrow_type(asked)),

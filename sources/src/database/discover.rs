@@ -3,7 +3,7 @@
 use reglaze_flow::source::Connection;
 use reglaze_flow::{CursorKind, Error, Result};
 
-use super::{postgres, table_name};
+use super::{mysql, postgres, sqlite, table_name};
 
 /// A table, with guesses at how to load it.
 #[derive(Debug, Clone, PartialEq)]
@@ -31,6 +31,8 @@ pub(super) struct CatalogColumn {
 pub async fn discover(connection: &Connection) -> Result<Vec<Discovered>> {
     let catalog = match connection {
         Connection::Postgres(database) => postgres::catalog(database).await?,
+        Connection::Mysql(database) => mysql::catalog(database).await?,
+        Connection::Sqlite(file) => sqlite::catalog(file).await?,
         _ => return Err(Error::settings("`discover` needs a postgres, mysql or sqlite connection")),
     };
     Ok(catalog.chunk_by(|a, b| a.schema == b.schema && a.table == b.table).map(table_of).collect())

@@ -1,28 +1,28 @@
 //! PostgreSQL, MySQL and SQLite: a table or a query, with the window pushed down.
 
+mod cells;
 mod condition;
 mod discover;
+mod mysql;
 mod postgres;
 mod query;
+mod sqlite;
 mod table_name;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 pub use discover::{Discovered, discover};
+pub(crate) use mysql::source as mysql;
 pub(crate) use postgres::source as postgres;
-use reglaze_flow::source::{Database, Relation, SqliteFile};
+use reglaze_flow::source::Relation;
 use reglaze_flow::{ColumnType, Error, Flow, Result};
 use serde_json::Value;
+pub(crate) use sqlite::source as sqlite;
 
-use crate::{Piece, Settled, Slicing, Source};
-
-pub(crate) fn mysql(_: &Arc<Flow>, _: &Database, _: &Relation, _: bool) -> Box<dyn Source> {
-    todo!()
-}
-pub(crate) fn sqlite(_: &Arc<Flow>, _: &SqliteFile, _: &Relation) -> Box<dyn Source> {
-    todo!()
-}
+use crate::{Piece, Settled, Slicing};
 
 fn describe(kind: &str, flow: &Flow, relation: &Relation) -> String {
     match relation {
@@ -59,10 +59,11 @@ fn schema_of<'a>(columns: impl IntoIterator<Item = (&'a str, DataType)>) -> Resu
 }
 
 fn expect_same_columns(planned: &Schema, found: &Schema) -> Result<()> {
-    if planned.fields() == found.fields() {
-        return Ok(());
-    }
-    Err(Error::outdated("the source's columns changed after the read was planned"))
+    if planned.fields() == found.fields() { Ok(()) } else { Err(columns_changed()) }
+}
+
+fn columns_changed() -> Error {
+    Error::outdated("the source's columns changed after the read was planned")
 }
 
 fn settled(schema: SchemaRef) -> Settled {

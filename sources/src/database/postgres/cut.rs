@@ -45,8 +45,9 @@ pub(super) struct Estimate {
 struct Heap {
     oid: u32,
     pages: u64,
-    /// Both are about the cursor.
+    /// A btree leads with the cursor.
     indexed: bool,
+    /// It has statistics, and for the cursor if there is one.
     analysed: bool,
 }
 
@@ -65,16 +66,14 @@ pub(super) async fn estimate(session: &mut Session, shape: &Shape, selection: &S
     // No index or statistic serves an expression of the column.
     let plain = cursor.map(|cursor| &shape.columns[cursor]).filter(|column| column.compared == column.selected);
     let tree = session.query(&tree_sql(table, plain.map_or("", |column| &column.name))).await?.rows;
-    let (mut toast_bytes, mut known_rows, mut analysed) = (0.0, 0.0, true);
+    let (mut toast_bytes, mut known_rows) = (0.0, 0.0);
     for row in &tree {
         if row.text(1) == Some("p") {
             estimate.partitioned_by_cursor |= row.is_true(7);
             continue;
         }
         let heap = Heap { oid: row.get(0)?, pages: row.get(2)?, indexed: row.is_true(5), analysed: row.is_true(6) };
-        let rows = row.get::<f64>(4)?;
-        analysed &= rows > 0.0 || heap.pages == 0;
-        known_rows += rows.max(0.0);
+        known_rows += row.get::<f64>(4)?.max(0.0);
         toast_bytes += row.get::<f64>(3)?;
         estimate.heaps.push(heap);
     }
@@ -85,7 +84,7 @@ pub(super) async fn estimate(session: &mut Session, shape: &Shape, selection: &S
     }
     if pages == 0 {
         (estimate.rows, estimate.bytes) = (0, 0);
-    } else if !analysed && known_rows == 0.0 {
+    } else if !estimate.heaps.iter().any(|heap| heap.analysed) {
         // The planner sizes such a table well by its pages, but takes any range for a 200th of it.
         (estimate.rows, estimate.bytes) = explain(session, shape, selection, &Window::EVERYTHING).await?;
         if let Some(cursor) = estimate.indexed_cursor() {
@@ -135,7 +134,9 @@ fn tree_sql(table: &str, cursor: &str) -> String {
              EXISTS (SELECT FROM pg_index i JOIN pg_class ic ON ic.oid = i.indexrelid
                      WHERE i.indrelid = c.oid AND i.indkey[0] = a.attnum AND i.indisvalid AND i.indpred IS NULL
                        AND ic.relam = (SELECT oid FROM pg_am WHERE amname = 'btree')),
-             c.reltuples > 0,
+             c.reltuples > 0 AND EXISTS (SELECT FROM pg_stats s
+                     WHERE s.tablename = c.relname AND s.attname = coalesce(a.attname, s.attname)
+                       AND s.schemaname = (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace)),
              c.oid = {table}::regclass AND EXISTS (SELECT FROM pg_partitioned_table
                      WHERE partrelid = c.oid AND partstrat = 'r' AND partattrs[0] = a.attnum)
          FROM tree JOIN pg_class c USING (oid) LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attname = {cursor}"

@@ -135,3 +135,103 @@ fn refuse(field: &Field, refusal: Refusal) -> Error {
         Refusal::NotUtf8 => format!("column {name:?} holds text that is not UTF-8; convert it in a `query`"),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use tokio::io::AsyncWriteExt;
+
+    use super::*;
+    use crate::database::postgres::columns::Form;
+    use crate::database::postgres::numeric::Decimal;
+    use crate::database::schema_of;
+
+    fn message(tag: u8, body: &[u8]) -> Vec<u8> {
+        [&[tag], &(body.len() as u32 + 4).to_be_bytes()[..], body].concat()
+    }
+
+    /// A whole `COPY` of a number, a date, a text and an array, in which `None` is a row of NULLs.
+    fn copy(rows: &[Option<(u16, String)>]) -> Vec<u8> {
+        let value = |bytes: &[u8]| [&(bytes.len() as u32).to_be_bytes(), bytes].concat();
+        let mut wire = message(COPY_DATA_TAG, &[SIGNATURE, &[0; 8]].concat());
+        for row in rows {
+            let values = row.as_ref().map_or(vec![0xff; 16], |(number, text)| {
+                let numeric = [1, 0, 0, 0, *number].map(u16::to_be_bytes).concat();
+                let array = [[1, 0, 25, 1, 1].map(u32::to_be_bytes).concat(), value(text.as_bytes())].concat();
+                [&numeric[..], &i32::from(*number).to_be_bytes(), text.as_bytes(), &array].map(value).concat()
+            });
+            wire.extend(message(COPY_DATA_TAG, &[&[0, 4], &values[..]].concat()));
+        }
+        [wire, message(COPY_DATA_TAG, &[0xff; 2]), message(READY_FOR_QUERY_TAG, b"T")].concat()
+    }
+
+    /// Decodes `wire` as it arrives through a pipe that holds `step` bytes.
+    fn decode(wire: &[u8], step: usize) -> Result<Vec<RecordBatch>> {
+        let forms = [Form::Numeric(Decimal::asked(9, 2)), Form::Date, Form::Text, Form::Array(Box::new(Form::Text))];
+        let column = |(name, form): (&str, Form)| Column {
+            name: name.to_owned(),
+            form,
+            selected: String::new(),
+            compared: String::new(),
+        };
+        let columns: Vec<_> = ["a", "b", "c", "d"].into_iter().zip(forms).map(column).collect();
+        let schema = schema_of(columns.iter().map(|column| (column.name.as_str(), column.form.data_type())))?;
+        let (mut server, socket) = tokio::io::duplex(step);
+        let receive = async {
+            let mut session = Session::new(Box::new(socket), "test".to_owned(), 15, true);
+            let (mut decoder, mut chunks) = (Decoder::new(schema, &columns), Vec::new());
+            while let Some(chunk) = decoder.next_chunk(&mut session).await? {
+                chunks.push(chunk.rows);
+            }
+            Ok(chunks)
+        };
+        futures::executor::block_on(futures::future::join(async move { server.write_all(wire).await }, receive)).1
+    }
+
+    fn rows() -> impl Strategy<Value = Vec<Option<(u16, String)>>> {
+        prop::collection::vec(prop::option::of((0..10_000u16, "[a-zé東]{0,5}")), 1..12)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn the_rows_are_the_same_however_the_bytes_are_split(rows in rows(), step in 1..40usize) {
+            let whole = decode(&copy(&rows), 1 << 20).unwrap();
+            prop_assert_eq!(whole[0].num_rows(), rows.len());
+            prop_assert_eq!(whole[0].column(3).null_count(), rows.iter().filter(|row| row.is_none()).count());
+            prop_assert_eq!(decode(&copy(&rows), step).unwrap(), whole);
+        }
+
+        #[test]
+        fn a_copy_that_is_cut_short_is_an_error(rows in rows(), end: prop::sample::Index) {
+            let wire = copy(&rows);
+            prop_assert!(decode(&wire[..end.index(wire.len())], 64).is_err());
+        }
+
+        #[test]
+        fn damaged_bytes_give_an_error_or_valid_arrays(
+            rows in rows(),
+            damage in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..4),
+            noise: Vec<u8>,
+        ) {
+            let mut wire = copy(&rows);
+            for (at, byte) in damage {
+                *at.get_mut(&mut wire) = byte;
+            }
+            for chunk in [wire, noise].iter().flat_map(|wire| decode(wire, 64).unwrap_or_default()) {
+                prop_assert!(chunk.columns().iter().all(|values| values.to_data().validate_full().is_ok()));
+            }
+        }
+
+        #[test]
+        fn any_numeric_is_refused_or_fits(weight: i16, digits in prop::collection::vec(any::<u16>(), 0..14), scale in 0..=38u8) {
+            for weight in [weight, weight % 12] {
+                let words = [digits.len() as u16, weight as u16, 0, 0].into_iter().chain(digits.iter().copied());
+                let bytes: Vec<u8> = words.flat_map(u16::to_be_bytes).collect();
+                prop_assert!(Decimal::asked(38, scale).decode(&bytes).unwrap_or(0) < 10i128.pow(38));
+            }
+        }
+    }
+}

@@ -7,7 +7,7 @@ use chrono::Datelike;
 use postgres_protocol::escape::escape_literal;
 use reglaze_flow::source::Relation;
 use reglaze_flow::{Cursor, CursorKind, Error, Flow, Result, Window};
-use reglaze_rows::{cursor_kind, find_column};
+use reglaze_rows::cursor_kind;
 
 use super::columns::{self, Column, Form};
 use super::cut::Pages;
@@ -112,9 +112,8 @@ impl Shape {
 
     /// The SQL type of the flow's cursor after `types`.
     fn cursor_type(&self) -> Option<&'static str> {
-        let name = self.flow.strategy.window_rule()?.columns.first()?;
-        let column = find_column(&self.schema, name, "cursor_column").ok()?;
-        Some(match (condition::kind_after_types(&self.flow, &self.schema, column)?, &self.columns[column].form) {
+        let (column, kind) = condition::flow_cursor(&self.flow, &self.schema)?;
+        Some(match (kind, &self.columns[column].form) {
             (CursorKind::Integer, Form::Int16 | Form::Int32) => "int4",
             (CursorKind::Integer, Form::Numeric(_)) => "numeric",
             (CursorKind::Integer, _) => "int8",

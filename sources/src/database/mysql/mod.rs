@@ -1,0 +1,130 @@
+//! MySQL and MariaDB. Connections cannot share a snapshot, so a read is one statement.
+
+mod catalog;
+mod columns;
+mod connect;
+mod errors;
+mod select;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+pub(super) use catalog::catalog;
+use connect::Session;
+use futures::channel::mpsc;
+use futures::{FutureExt, SinkExt, StreamExt};
+use mysql_async::prelude::Queryable;
+use reglaze_flow::source::{Database, Relation};
+use reglaze_flow::{Error, Flow, Result};
+use select::Shape;
+use serde_json::Value;
+
+use super::cells::Cells;
+use super::{describe, expect_same_columns, one_piece, settled};
+use crate::{Chunk, Chunks, Cut, Expected, Opening, Read, Selection, Settled, Sizing, Source, View};
+
+pub(crate) fn source(
+    flow: &Arc<Flow>,
+    database: &Database,
+    relation: &Relation,
+    zero_dates_as_null: bool,
+) -> Box<dyn Source> {
+    Box::new(Mysql { flow: flow.clone(), database: database.clone(), relation: relation.clone(), zero_dates_as_null })
+}
+
+#[derive(Clone)]
+struct Mysql {
+    flow: Arc<Flow>,
+    database: Database,
+    relation: Relation,
+    zero_dates_as_null: bool,
+}
+
+impl Mysql {
+    async fn shape(&self) -> Result<Shape> {
+        let mut session = Session::connect(&self.database).await?;
+        let shape = Shape::find(&mut session, self).await;
+        session.close_with(shape).await
+    }
+
+    async fn send_rows(&self, session: &mut Session, read: Read, to: &mut mpsc::Sender<Result<Chunk>>) -> Result<()> {
+        let shape = Shape::find(session, self).await?;
+        expect_same_columns(&read.schema, &shape.schema)?;
+        let explain = session.explainer();
+        // A prepared statement's rows are binary, which keeps every bit of a FLOAT.
+        let mut rows = session.connection().exec_iter(shape.select(&read.selection)?, ()).await.map_err(&explain)?;
+        let mut cells = Cells::new(read.schema);
+        let mut send = async |chunk: Option<Chunk>| match chunk {
+            Some(chunk) => to.send(Ok(chunk)).await.map_err(Error::transient),
+            None => Ok(()),
+        };
+        while let Some(row) = rows.next().await.map_err(&explain)? {
+            for (index, (column, value)) in shape.columns.iter().zip(&row.unwrap()).enumerate() {
+                cells.push(index, column.cell(value, self.zero_dates_as_null)?)?;
+            }
+            send(cells.end_row()?).await?;
+        }
+        send(cells.finish()?).await
+    }
+}
+
+#[async_trait]
+impl Source for Mysql {
+    fn describe(&self) -> String {
+        describe("mysql", &self.flow, &self.relation)
+    }
+
+    fn route(&self) -> &'static str {
+        "binary rows"
+    }
+
+    async fn open(&self, _opening: Opening) -> Result<Box<dyn View>> {
+        Ok(Box::new(Described { shape: self.shape().await?, database: self.database.clone() }))
+    }
+
+    async fn read(&self, read: Read) -> Result<Chunks> {
+        let mut session = Session::connect(&self.database).await?;
+        let source = self.clone();
+        // The rows borrow the connection, so one future owns both. It is polled, and dropped, with the stream.
+        let (mut sender, chunks) = mpsc::channel(0);
+        let reading = async move {
+            let outcome = source.send_rows(&mut session, read, &mut sender).await;
+            match outcome {
+                Ok(()) => session.close_with(()).await,
+                Err(error) => {
+                    drop(session);
+                    let _ = sender.send(Err(error)).await;
+                }
+            }
+        };
+        Ok(futures::stream::select(chunks, reading.into_stream().filter_map(async |()| None)).boxed())
+    }
+
+    async fn check(&self) -> Result<()> {
+        self.shape().await.map(drop)
+    }
+}
+
+struct Described {
+    database: Database,
+    shape: Shape,
+}
+
+#[async_trait]
+impl View for Described {
+    async fn settle(&mut self, _findings: Vec<Value>, _expected: Expected<'_>) -> Result<Settled> {
+        Ok(settled(self.shape.schema.clone()))
+    }
+
+    async fn cut(&mut self, selection: &Selection, _sizing: Sizing) -> Result<Cut> {
+        let sql = format!("EXPLAIN FORMAT=TRADITIONAL {}", self.shape.select(selection)?);
+        let mut session = Session::connect(&self.database).await?;
+        // EXPLAIN needs more rights on a view than reading it does, and the read can do without an estimate.
+        let plan: Vec<mysql_async::Row> = session.connection().query(sql).await.unwrap_or_default();
+        let figure = |step: &mysql_async::Row, name: &str| step.get_opt::<f64, _>(name)?.ok();
+        let rows_of = |step| Some((figure(step, "rows")? * figure(step, "filtered").unwrap_or(100.0) / 100.0) as u64);
+        let rows = plan.iter().filter_map(rows_of).max();
+        let bytes = rows.unwrap_or(0).saturating_mul(self.shape.columns.iter().map(|column| column.width).sum());
+        session.close_with(Ok(Cut { shared: Value::Null, rows, bytes, slicing: one_piece(bytes) })).await
+    }
+}

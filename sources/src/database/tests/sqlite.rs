@@ -1,0 +1,128 @@
+use arrow::datatypes::DataType;
+use reglaze_flow::CursorKind::{Date, Integer, Text, Timestamp};
+use reglaze_flow::Fault::Permanent;
+use tempfile::TempDir;
+
+use super::*;
+
+struct Scratch(TempDir);
+
+impl Scratch {
+    fn new(sql: &str) -> Self {
+        let folder = TempDir::new().unwrap();
+        rusqlite::Connection::open(folder.path().join("app.db")).unwrap().execute_batch(sql).unwrap();
+        Self(folder)
+    }
+
+    fn connection(&self) -> String {
+        connection("sqlite", self.0.path().join("app.db").to_str().unwrap())
+    }
+
+    fn source(&self, relation: &str, more: &str) -> Box<dyn Source> {
+        source(&self.connection(), relation, more)
+    }
+
+    async fn all(&self, relation: &str, more: &str) -> Result<Loaded> {
+        load(&*self.source(relation, more), &everything()).await
+    }
+}
+
+#[tokio::test]
+async fn timestamps_compare_as_time_in_any_spelling() {
+    let db = Scratch::new(
+        "CREATE TABLE t (id INTEGER, seen TIMESTAMP); INSERT INTO t VALUES
+         (0, '2026-11-14T07:59:59'), (1, '2026-11-14 08:00'), (2, '2026-11-14T09:00:00.5Z'), (3, '2026-11-14 12:00:00+03:00'),
+         (4, '2026-11-14 10:00:00'), (5, unixepoch('2026-11-14 09:00')), (6, julianday('2026-11-14 09:00')),
+         (7, '2026-11-13 23:00:00 -1000 HST'), (8, '2026-11-14'), (9, NULL), (10, '2026-11-14 17:30:00')",
+    );
+    let morning = between(&["seen"], Timestamp, "2026-11-14T08:00:00Z", "2026-11-14T10:00:00Z");
+    let loaded = load(&*db.source(&table("t"), ""), &morning).await.unwrap();
+    assert_eq!(loaded.ids(), [1, 2, 3, 5, 6, 7]);
+    assert!(loaded.rows()[2..].iter().all(|row| row[1] == "2026-11-14T09:00:00Z"));
+    assert!(loaded.chunks[0].warnings[0].contains("Unix seconds"));
+    assert_eq!(ids(&*db.source(&table("t"), "time_zone = \"Asia/Tokyo\""), &morning).await, [2, 3, 5, 6, 7, 10]);
+}
+
+#[tokio::test]
+async fn a_value_of_another_type_fails_unless_types_asks_for_it() {
+    for (declared, value) in [
+        ("INTEGER", "'n/a'"),
+        ("INTEGER", "1.5"),
+        ("TEXT", "X'41'"),
+        ("BLOB", "'a'"),
+        ("BOOLEAN", "2"),
+        ("DECIMAL(5,2)", "1.234"),
+        ("DATE", "'2026-11-14 08:00'"),
+        ("DATETIME", "20261114"),
+        ("DATETIME", "'2026-11-14 08:00:00.1234567'"),
+        ("", "1), ('a'"),
+        ("", "0.5), (9007199254740993"),
+    ] {
+        let db = Scratch::new(&format!("CREATE TABLE t (v {declared}); INSERT INTO t VALUES ({value})"));
+        assert_fails(db.all(&table("t"), "").await, Permanent, &["app.db", "\"v\"", "`types`"]);
+        assert_eq!(db.all(&table("t"), "types = { v = \"string\" }").await.unwrap().settled_types, ["string"]);
+    }
+}
+
+#[tokio::test]
+async fn a_cursor_that_cannot_be_read_is_not_left_out_of_the_window() {
+    let db = Scratch::new("CREATE TABLE t (n INTEGER, day DATE); INSERT INTO t VALUES ('five', '14/11/2026')");
+    for selection in [between(&["n"], Integer, "0", "9"), between(&["day"], Date, "2026-11-01", "")] {
+        let source = db.source(&query(&format!("SELECT {} FROM t", selection.cursors[0])), "");
+        assert_fails(load(&*source, &selection).await, Permanent, &["`types`"]);
+    }
+}
+
+#[tokio::test]
+async fn columns_get_their_declared_type_or_that_of_their_values_or_the_tables() {
+    let db = Scratch::new(
+        "CREATE TABLE t (a BOOLEAN, b DECIMAL(5,2), c DATE, d REAL, e BLOB, f, g, h, i, j);
+         INSERT INTO t VALUES (1, 1.1, '2026-11-14', 1, X'00', 1, 1, '2026-11-14', '2026-11-14', NULL),
+                              (0, 2, NULL, NULL, NULL, 2, 2.5, '2026-11-15 01:00', 'soon', NULL)",
+    );
+    let loaded = db.all(&table("t"), "").await.unwrap();
+    let types = ["boolean", "decimal(5,2)", "date", "double", "binary", "long", "double", "timestamp", "string"];
+    assert_eq!(loaded.settled_types[..9], types);
+    let first = ["true", "1.10", "2026-11-14", "1.0", "00", "1", "1.0", "2026-11-14T00:00:00Z", "2026-11-14"];
+    assert_eq!(loaded.rows()[0][..9], first);
+
+    let mut view =
+        db.source(&query("SELECT f, g, j FROM t"), "").open(Opening::State { may_hold: true }).await.unwrap();
+    let schema = view.settle(Vec::new(), &|_| Some(DataType::Int32)).await.unwrap().schema;
+    let found: Vec<_> = schema.fields().iter().map(|field| field.data_type().clone()).collect();
+    assert_eq!(found, [DataType::Int32, DataType::Float64, DataType::Int32]);
+
+    let sql = "SELECT count(*) AS n, max(c) AS day FROM t WHERE c >= {start} AND c < {end};";
+    let source = db.source(&query(sql), "cursor_column = \"day\"");
+    let rows = load(&*source, &between(&["day"], Date, "2026-11-01", "2026-12-01")).await.unwrap().rows();
+    assert_eq!(rows, [["1", "2026-11-14"]]);
+}
+
+#[tokio::test]
+async fn text_goes_by_code_point_and_groups_are_read_whole() {
+    let db = Scratch::new(
+        r#"PRAGMA encoding = 'UTF-16le'; CREATE TABLE "a.""b" (id INTEGER, k TEXT COLLATE NOCASE, g TEXT);
+           INSERT INTO "a.""b" VALUES (1, 'B', ''), (2, 'a', NULL), (3, 'Ā', NULL), (4, 'x''', 'y'), (5, NULL, 'y')"#,
+    );
+    let source = db.source(&table(r#""a.""b""#), "");
+    assert_eq!(ids(&*source, &between(&["k"], Text, "a", "z'")).await, [2, 4]);
+    assert_eq!(ids(&*source, &grouped(between(&["id"], Integer, "3", "5"), &["g"])).await, [2, 3, 4, 5]);
+}
+
+#[tokio::test]
+async fn a_missing_file_is_an_error_and_is_not_created() {
+    let db = Scratch(TempDir::new().unwrap());
+    assert_fails(db.source(&table("t"), "").check().await, Permanent, &["app.db"]);
+    assert_eq!(db.0.path().read_dir().unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn discover_lists_tables() {
+    let db = Scratch::new(
+        "CREATE TABLE b (id INTEGER PRIMARY KEY AUTOINCREMENT, note); CREATE TABLE a (updated_at DATETIME);
+         CREATE VIEW v AS SELECT 1",
+    );
+    let found: Vec<_> =
+        discovered(&db.connection()).await.into_iter().map(|t| (t.table, t.cursor.unwrap().1)).collect();
+    assert_eq!(found, [("a".to_owned(), Timestamp), ("b".to_owned(), Integer)]);
+}

@@ -143,7 +143,8 @@ async fn a_long_read_comes_in_chunks_and_ends_on_the_server_when_it_is_dropped()
         load(&*db.source(&query("SELECT a.id * 200 + b.id AS n FROM t a, t b"), ""), &everything()).await.unwrap();
     assert_eq!((loaded.chunks.len(), loaded.ids()), (5, (0..40_000).collect()));
 
-    let endless = db.source(&query("SELECT a.id FROM t a, t b, t c, t d, t e"), "");
+    let endless = db
+        .source(&query("SELECT repeat('x', 100000) AS text, sleep(0.01 + 0 * a.id * b.id) AS slept FROM t a, t b"), "");
     let planned = Planned::new(&*endless, &everything(), None).await.unwrap();
     planned.start(&*endless, planned.slices().remove(0)).await.unwrap().try_next().await.unwrap().unwrap();
     let sql = "SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID()";
@@ -155,7 +156,7 @@ async fn a_long_read_comes_in_chunks_and_ends_on_the_server_when_it_is_dropped()
     tokio::time::timeout(std::time::Duration::from_secs(60), ended).await.unwrap();
 
     let limited = connection("mysql", &db.url) + "\nstatement_timeout = \"1s\"";
-    let slow = source(&limited, &query("SELECT sum(a.id ^ e.id) AS n FROM t a, t b, t c, t d, t e"), "");
+    let slow = source(&limited, &query("SELECT id FROM t WHERE sleep(1) = 0"), "");
     assert_fails(load(&*slow, &everything()).await, Permanent, &["statement_timeout"]);
 }
 

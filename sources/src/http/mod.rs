@@ -97,7 +97,7 @@ impl Source for Api {
             let page = Page::parse(&reply, self.settings.records.as_deref()).map_err(&place)?;
             let more = pager.turn(&page).map_err(&place)?;
             for (index, record) in page.records.iter().enumerate() {
-                let place = |error: Error| place(error.within(format_args!("record {}", index + 1)));
+                let place = |error| place(Error::permanent(format_args!("record {}: {error}", index + 1)));
                 capture.json(record.get().as_bytes(), place).await?;
             }
             if !more {

@@ -153,8 +153,10 @@ impl Client {
             (_, Some((Some(Code::Authentication | Code::SaslAuthenticationFailed | Code::SSL), reason))) => {
                 Error::permanent(format!("cannot log in to Kafka: {reason}; check the connection's `options`"))
             }
-            (_, Some((_, reason))) => Error::transient(format!("cannot read topic {topic}: {reason}")),
-            (_, None) => Error::transient(format!("cannot read topic {topic}: {error}")),
+            (_, trouble) => Error::transient(format!(
+                "cannot read topic {topic}: {}; check that the brokers are up, and the connection's `url` and `options`",
+                trouble.map_or_else(|| error.to_string(), |(_, reason)| reason)
+            )),
         }
     }
 }

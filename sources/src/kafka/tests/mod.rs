@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
-use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
+use rdkafka::producer::{BaseProducer, BaseRecord, FutureProducer, FutureRecord, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use reglaze_flow::{Fault, Flow, OnBadBatch, Result};
 use serde_json::Value;
@@ -200,4 +200,21 @@ async fn a_missing_topic_or_an_unknown_option_is_named() {
     let misspelt = flow(&name, "options = { 'sasl.pasword' = 'hunter22' }", "");
     let message = refused(drive::stream(&misspelt, &None, OnBadBatch::Fail).await, Fault::Settings, &["sasl.pasword"]);
     assert!(!message.contains("hunter22"));
+}
+
+#[tokio::test]
+async fn a_backlog_that_spans_surveys_is_taken_once_and_in_order() {
+    const MESSAGES: usize = 210_000;
+    let topic = Topic::create(2, &[]).await;
+    let producer: BaseProducer = config().set("queue.buffering.max.messages", "1000000").create().unwrap();
+    for id in 0..MESSAGES {
+        let (partition, value) = (i32::from(id >= 1000), format!(r#"{{"id": {id}}}"#));
+        producer.send(BaseRecord::<(), _>::to(&topic.name).partition(partition).payload(&value)).unwrap();
+    }
+    producer.flush(PATIENCE).unwrap();
+    let taken = topic.after(&None).await.unwrap();
+    let mut rows: Vec<(usize, _)> = taken.rows.iter().map(|id| id.parse().unwrap()).zip(&taken.batches).collect();
+    rows.sort();
+    assert!(rows.iter().map(|(id, _)| *id).eq(0..MESSAGES));
+    assert!(rows[1000..].iter().all(|(id, batch)| batch.ends_with(&format!("1, offset {}", id - 1000))));
 }

@@ -89,6 +89,8 @@ impl Shape {
             let origin = Origin::Query(query.clone(), bound_type);
             match session.try_query(&format!("SAVEPOINT probe; {}", origin.probe()?)).await? {
                 Ok(answer) => {
+                    // No snapshot can be exported from within a savepoint.
+                    session.query("RELEASE probe").await?;
                     let shape = Self::new(session, flow, origin, &answer.columns).await?;
                     let wanted = shape.cursor_type();
                     if wanted.is_none() || wanted == bound_type {
@@ -99,7 +101,7 @@ impl Shape {
                 }
                 // No such operator or function, more than one, types that do not match, or no such cast.
                 Err(error) if ["42883", "42725", "42804", "42846", "42P18"].contains(&error.code.as_str()) => {
-                    session.query("ROLLBACK TO probe").await?;
+                    session.query("ROLLBACK TO probe; RELEASE probe").await?;
                     if bound_type.is_none() {
                         outcome = Err(session.explain(&error));
                     }

@@ -85,6 +85,17 @@ async fn partitions_views_and_tables_with_no_index_give_each_row_once() {
 }
 
 #[tokio::test]
+async fn each_slice_of_a_query_sees_the_bounds_of_the_whole_window() {
+    let db = twenty_thousand("").await;
+    let sql = "SELECT id, day, {end} - {start} AS days FROM $s.t WHERE day >= {start} - 1";
+    let source = db.source(&query(sql), "cursor_column = \"day\"");
+    let selection = between(&["day"], Date, "2020-01-11", "2020-02-10");
+    let loaded = Planned::new(&*source, &selection, Some(4)).await.unwrap().read(&*source).await.unwrap();
+    assert!(loaded.slices.len() >= 4 && loaded.rows().iter().all(|row| row[2] == "30"));
+    assert_eq!(loaded.ids(), with_days(10..40));
+}
+
+#[tokio::test]
 async fn the_estimate_is_near_what_is_read_even_without_statistics() {
     let db = twenty_thousand("CREATE INDEX ON $s.t (day)").await;
     let source = db.source(&table("$s.t"), "");

@@ -150,7 +150,8 @@ impl SourceEntry {
             return Err(site.refuse("decimal_separator", "`decimal_separator` is \".\" or \",\""));
         }
         for (key, pattern) in [("date_format", &self.date_format), ("timestamp_format", &self.timestamp_format)] {
-            if pattern.as_ref().is_some_and(|text| !text.contains('%') || StrftimeItems::new(text).parse().is_err()) {
+            let pattern = pattern.as_ref().filter(|text| key != "date_format" || *text != TextOptions::SERIAL_DATES);
+            if pattern.is_some_and(|text| !text.contains('%') || StrftimeItems::new(text).parse().is_err()) {
                 return Err(site.refuse(key, format_args!("`{key}` is a strftime pattern, such as \"%d/%m/%Y\"")));
             }
         }

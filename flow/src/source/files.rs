@@ -42,3 +42,8 @@ pub struct TextOptions {
     /// Spellings of NULL, beside the empty field.
     pub null_values: Option<Vec<String>>,
 }
+
+impl TextOptions {
+    /// The `date_format` for days as spreadsheets count them.
+    pub const SERIAL_DATES: &str = "excel";
+}

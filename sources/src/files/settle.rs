@@ -36,14 +36,17 @@ impl<'a> Settling<'a> {
     /// Returns the schema and the warnings.
     pub(super) fn run(mut self, files: &mut [File]) -> Result<(Schema, Vec<String>)> {
         self.paths = files.iter().map(|file| file.object.path.clone()).collect();
-        let mut fields: Vec<_> = files.iter_mut().enumerate().map(|(at, file)| self.text_fields(at, file)).collect();
         let mut siblings = Siblings::default();
         // A stream's file must be read the same whichever files arrive with it.
         if self.on_bad_batch.is_none() {
-            fields.iter_mut().for_each(|(fields, habit)| siblings.add(fields, *habit));
+            for (number, file) in files.iter_mut().enumerate() {
+                let (mut fields, habit) = self.text_fields(number, file)?;
+                siblings.add(&mut fields, habit);
+            }
         }
         let mut warnings = Vec::new();
-        for (number, (file, (mut fields, habit))) in files.iter_mut().zip(fields).enumerate() {
+        for (number, file) in files.iter_mut().enumerate() {
+            let (mut fields, habit) = self.text_fields(number, file)?;
             file.spellings = fields.decide(habit, &siblings, &self.source.options.text);
             match self.take(number, file, fields) {
                 Err(error) if self.on_bad_batch == Some(OnBadBatch::Skip) => {
@@ -61,12 +64,12 @@ impl<'a> Settling<'a> {
         Ok((self.parquet.with(&text, "the folders' names", &self.source.flow.columns)?.schema(), warnings))
     }
 
-    /// Takes the evidence out of a text file's finding, and adds that of the file's folders.
-    fn text_fields(&self, number: usize, file: &mut File) -> (Fields, Habit) {
+    /// The evidence of a text file and of any file's folders. It is large, so only one file's is held at a time.
+    fn text_fields(&self, number: usize, file: &mut File) -> Result<(Fields, Habit)> {
         let (mut fields, mut habit) = Default::default();
-        match &mut file.body {
+        match &file.body {
             Body::Text(finding) => {
-                fields = std::mem::take(&mut finding.tally.fields);
+                fields = Fields::unpack(&finding.fields)?;
                 habit = finding.layout.table.as_ref().map_or(Habit::Other, |table| table.habit());
                 file.folders = hive::folders_of(&file.object.path, |name| Fields::contains(&fields, name));
             }
@@ -74,7 +77,7 @@ impl<'a> Settling<'a> {
             _ => {}
         }
         hive::observe(&file.folders, number, &mut fields, self.source);
-        (fields, habit)
+        Ok((fields, habit))
     }
 
     /// Adds the file's columns to the others', or changes nothing.

@@ -37,6 +37,8 @@ pub(super) struct Layout {
 pub(super) struct Finding {
     pub(super) layout: Layout,
     pub(super) tally: Tally,
+    /// The tally's fields, [packed](Fields::pack).
+    pub(super) fields: String,
     /// Of the decoded text.
     pub(super) length: u64,
     /// There is neither a header nor a JSON document.
@@ -46,6 +48,7 @@ pub(super) struct Finding {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Tally {
     pub(super) file: usize,
+    #[serde(skip)]
     pub(super) fields: Fields,
     pub(super) rows: u64,
     /// Where reading can start, with the number of rows before. The first is where it must start to get them all.
@@ -88,7 +91,7 @@ impl Task {
         }
     }
 
-    pub(super) fn survey(
+    fn survey(
         &self,
         raw: &dyn Fn() -> Result<Box<dyn std::io::Read>>,
         options: &FileOptions,
@@ -104,7 +107,8 @@ impl Task {
                 Tally { file: self.file, spacing: if seekable { spacing } else { u64::MAX }, ..Tally::default() };
             let (table, blank) = self.tally(input, options, &mut tally)?;
             let layout = Layout { encoding: encoding.name().to_owned(), seekable, table };
-            Ok(Finding { layout, tally, length: input.position().offset, blank })
+            let fields = std::mem::take(&mut tally.fields).pack()?;
+            Ok(Finding { layout, tally, fields, length: input.position().offset, blank })
         };
         let mut input = Input::new(plain, shown.unwrap_or(UTF_8), Position::START);
         let outcome = read(&mut input, shown.unwrap_or(UTF_8));

@@ -8,6 +8,8 @@ use super::number::{Number, Separator};
 
 /// A value in a message is cut to this many characters.
 const SHOWN_CHARS: usize = 60;
+/// Once texts outnumber numbers and dates by this many, they are no longer told apart.
+const HOPELESS_LEAD: i64 = 100;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Value<'a> {
@@ -75,6 +77,7 @@ fn keep_first(first: &mut First, later: First) {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Evidence {
     /// There is a value that is neither NULL nor a [gap](is_gap).
     pub(super) values: bool,
@@ -88,6 +91,9 @@ pub(super) struct Evidence {
     pub(super) numbers: Numbers,
     pub(super) comma_numbers: Numbers,
     pub(super) moments: Moments,
+    /// The first value that is neither a number nor a date, and by how many those outnumber such values.
+    pub(super) stray: First,
+    pub(super) lead: i64,
 }
 
 impl Evidence {
@@ -124,6 +130,11 @@ impl Evidence {
         if self.moments.miss.is_none() {
             self.moments.observe(Moment::parse(text, options), seen, options);
         }
+        if self.lead > -HOPELESS_LEAD {
+            let typed = self.may_be_numbers() || self.may_be_moments() || Look::of(text, options) != Look::Text;
+            self.lead += if typed { 1 } else { -1 };
+            seen.note(&mut self.stray, !typed);
+        }
     }
 
     pub(super) fn merge(&mut self, other: Self) {
@@ -135,6 +146,8 @@ impl Evidence {
         self.numbers.merge(other.numbers);
         self.comma_numbers.merge(other.comma_numbers);
         self.moments.merge(other.moments);
+        keep_first(&mut self.stray, other.stray);
+        self.lead += other.lead;
     }
 
     pub(super) fn may_be_numbers(&self) -> bool {
@@ -147,6 +160,7 @@ impl Evidence {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Numbers {
     pub(super) miss: First,
     pub(super) padded: First,
@@ -232,6 +246,7 @@ impl Numbers {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Moments {
     pub(super) miss: First,
     pub(super) only_day_first: First,

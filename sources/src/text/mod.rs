@@ -16,7 +16,6 @@ mod typing;
 pub(crate) use builder::RowBuilder;
 pub(crate) use evidence::{Look, Spot};
 pub(crate) use json::{Json, Kind, Stop, Tape};
-#[allow(unused_imports)]
 pub(crate) use messages::{JsonDecoder, JsonLayout, JsonSurvey};
 pub(crate) use shape::{Fields, MAX_COLUMNS, fold, too_many_columns};
 pub(crate) use spelling::{Habit, Siblings, Spellings};

@@ -73,6 +73,9 @@ impl Moment {
             Some(Self { day: Day::Known(at.date()), time: Some(at.time()), offset, numeric: format == "%s" })
         };
         let date = |format: &str| {
+            if format == TextOptions::SERIAL_DATES {
+                return Self::serial(text);
+            }
             let (date, rest) = NaiveDate::parse_and_remainder(text, format).ok()?;
             // A time that the format itself took would be lost.
             let timed = ["%H", "%I", "%T", "%R", "%s"].iter().any(|field| format.contains(field));
@@ -84,6 +87,16 @@ impl Moment {
         // `%Y` takes the 26 of `13/11/26` for the year 26.
         let year = moment.date(Order::DayFirst)?.year();
         ((1000..=9999).contains(&year) || text.contains(&format!("{year:04}"))).then_some(moment)
+    }
+
+    /// Days as spreadsheets count them, with the time as a fraction that is good to a millisecond.
+    fn serial(text: &str) -> Option<Self> {
+        // Before day 61 the count has a 29 February 1900 that never was.
+        let days = text.replace(',', ".").parse::<f64>().ok().filter(|days| (61.0..2_958_466.0).contains(days))?;
+        let epoch = NaiveDate::from_ymd_opt(1899, 12, 30)?.and_time(NaiveTime::MIN);
+        let at = epoch + TimeDelta::milliseconds((days * 86_400_000.0).round() as i64);
+        let time = (days.fract() != 0.0).then(|| at.time());
+        Some(Self { day: Day::Known(at.date()), time, offset: None, numeric: true })
     }
 
     pub(super) fn date(&self, order: Order) -> Option<NaiveDate> {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 use reglaze_flow::source::TextOptions;
-use reglaze_flow::{Error, Result};
+use reglaze_flow::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::evidence::{Evidence, Look, Spot, Value};
@@ -133,6 +133,23 @@ impl Fields {
                 Entry::Vacant(place) => drop(place.insert(Field { last_object: 0, ..field })),
             }
         }
+    }
+
+    /// A form small enough to keep for each of thousands of files. Most evidence is absent, and is left out.
+    pub(crate) fn pack(&self) -> Result<String> {
+        fn thin(value: &mut serde_json::Value) {
+            if let Some(members) = value.as_object_mut() {
+                members.retain(|_, member| !member.is_null() && *member != false);
+                members.values_mut().for_each(thin);
+            }
+        }
+        let mut value = serde_json::to_value(self).or_permanent("recording a file's columns")?;
+        thin(&mut value);
+        Ok(value.to_string())
+    }
+
+    pub(crate) fn unpack(packed: &str) -> Result<Self> {
+        serde_json::from_str(packed).or_permanent("reading a file's columns")
     }
 
     /// Visits the evidence of every scalar, with its [path](path_to).

@@ -188,6 +188,13 @@ impl Typing<'_> {
         if *unquoted && evidence.not_boolean.is_none() && !evidence.loose_boolean {
             return DataType::Boolean;
         }
+        if let Some(stray) = evidence.stray.as_ref().filter(|_| evidence.lead > 0 && *unquoted) {
+            self.warnings.push(format!(
+                "{}, so it is text, though most of its values are numbers or dates; mend the value, list it in \
+                 `null_values`, or make the column a string in `types`",
+                self.show(path, stray)
+            ));
+        }
         let are_numbers = *unquoted && numbers.miss.is_none() && numbers.padded.is_none() && numbers.plain;
         number_type(numbers).filter(|_| are_numbers).unwrap_or(DataType::Utf8)
     }

@@ -57,10 +57,14 @@ pub(super) fn survey(input: &mut Input, options: &FileOptions, usual: u8, tally:
         }
     }
     if let Some(last) = waiting.pop_front().filter(|_| options.skip_footer.is_none()) {
-        if is_footer(&last.0, tally, table.header.len(), text) {
-            let line = last.1.line;
+        let (record, line) = (&last.0, last.1.line);
+        let label = label_of_totals(record, text);
+        let is_fence = record.len() == 1 && record.cells().all(|cell| cell.trim() == "```");
+        if is_fence || label.is_some_and(|label| is_no_row(record, label, tally)) {
             tally.warnings.push(format!("line {line} is passed over as a footer; `skip_footer = 0` reads it as a row"));
         } else {
+            let doubt = || format!("line {line} is read as a row; if it holds totals, set `skip_footer = 1`");
+            tally.warnings.extend(label.map(|_| doubt()));
             take(tally, &last)?;
         }
     }
@@ -89,18 +93,22 @@ fn may_be_units(record: &Record, options: &TextOptions) -> bool {
     record.cells().any(is_blank) && record.cells().all(|cell| is_blank(cell) || is_unit(cell))
 }
 
-/// A closing Markdown fence, or sums under a label that is plainly not a row's value.
-fn is_footer(record: &Record, tally: &Tally, width: usize, options: &TextOptions) -> bool {
-    let mut filled = record.cells().take(width).enumerate().filter(|(_, cell)| !is_blank(cell));
-    let Some((column, label)) = filled.next() else { return false };
-    if record.len() == 1 && label.trim() == "```" {
-        return true;
-    }
-    let is_typed = |column: usize| matches!(tally.fields.look(column), Look::Number | Look::Moment);
-    let lacks = |(column, cell): (usize, &str)| is_blank(cell) && tally.fields.look(column) != Look::Blank;
-    WORDS_FOR_TOTAL.contains(&fold(label).trim_end_matches(':'))
-        && filled.all(|(_, cell)| Look::of(cell, options) == Look::Number)
-        && (is_typed(column) || record.cells().take(width).enumerate().any(lacks))
+/// The column of a word such as `Total`, if numbers and nothing else follow it.
+fn label_of_totals(record: &Record, options: &TextOptions) -> Option<usize> {
+    let mut filled = record.cells().enumerate().filter(|(_, cell)| !is_blank(cell)).peekable();
+    let (column, _) =
+        filled.next().filter(|(_, label)| WORDS_FOR_TOTAL.contains(&fold(label).trim_end_matches(':')))?;
+    filled.peek()?;
+    filled.all(|(_, cell)| Look::of(cell, options) == Look::Number).then_some(column)
+}
+
+/// Whether the label stands where rows have a number or a date, or the record lacks a date that rows have.
+fn is_no_row(record: &Record, label: usize, tally: &Tally) -> bool {
+    record.cells().take(tally.fields.len()).enumerate().any(|(column, cell)| match tally.fields.look(column) {
+        Look::Moment => column == label || is_blank(cell),
+        Look::Number => column == label,
+        Look::Blank | Look::Text => false,
+    })
 }
 
 /// Reads the next `rows` rows.

@@ -142,6 +142,7 @@ async fn lines_passed_over_are_reported_and_rows_like_them_are_kept() {
     assert!(loaded.warns(&["data.csv", "line 3", "skip_rows"]) && loaded.warns(&["line 6", "skip_footer"]));
     let kept = Inbox::of("data.csv", "measure,n\nx,\nmean,1\nsum,2\n").load().await;
     assert_eq!(kept.rows(), ["x|∅", "mean|1", "sum|2"]);
+    assert!(kept.warns(&["line 4", "skip_footer = 1"]));
 }
 
 #[tokio::test]

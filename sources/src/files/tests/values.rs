@@ -97,6 +97,21 @@ async fn timestamps_keep_their_instant() {
 }
 
 #[tokio::test]
+async fn serial_numbers_are_dates_only_on_request() {
+    let serial = |values, asked| column(',', values).setting(&format!("types = {{ v = '{asked}' }}"));
+    serial("46339", "date").fails(&["46339", "date_format"]).await;
+    gives(serial("46339", "date").option("date_format = 'excel'"), "date: 2026-11-13").await;
+    let timed = serial("46339.3541666667", "timestamp_ntz").option("date_format = 'excel'");
+    gives(timed, "timestamp_ntz: 2026-11-13T08:30:00").await;
+}
+
+#[tokio::test]
+async fn a_stray_text_among_numbers_is_pointed_out() {
+    assert!(column(',', "#DIV/0! / 1.5 / 2").load().await.warns(&["data.csv", "line 2", "#DIV/0!", "null_values"]));
+    assert!(!column(',', "a / b / 2").load().await.warns(&[]));
+}
+
+#[tokio::test]
 async fn nanoseconds_are_cut_only_on_request() {
     let fine = || column(',', "2026-11-14T08:00:00.123456789Z");
     assert!(fine().load().await.warns(&["microsecond", "`types`"]));

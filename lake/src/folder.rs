@@ -3,6 +3,7 @@
 //! A change cannot be atomic here, so it is made repeatable instead. New files are staged where readers do not look.
 //! An intent then records what is to be moved and deleted, and whoever finds it finishes the work.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
@@ -84,8 +85,11 @@ impl Folder {
             return Ok(());
         }
         let content = serde_json::to_vec(&intent).or_permanent("encoding an intent")?;
-        if self.store().get(&Path::from(INTENT)).await?.is_none() && !self.is_due(&intent).await? {
-            return Ok(());
+        match self.store().get(&Path::from(INTENT)).await? {
+            Some(recorded) if recorded == content => return self.carry_out(&intent).await,
+            Some(_) => return Err(self.changed()),
+            None if !self.is_due(&intent).await? => return Ok(()),
+            None => {}
         }
         match self.store().create(&Path::from(INTENT), content.into()).await? {
             Created::Yes => self.carry_out(&intent).await,
@@ -125,7 +129,7 @@ impl Folder {
     /// its files are looked for before it is recorded.
     async fn is_due(&self, intent: &Intent) -> Result<bool> {
         let listed = self.store().list(&Path::ROOT).await?;
-        let present: std::collections::HashSet<&str> = listed.iter().map(|object| object.location.as_ref()).collect();
+        let present: HashSet<&str> = listed.iter().map(|object| object.location.as_ref()).collect();
         let has = |path: &String| present.contains(path.as_str());
         if intent.adds.iter().all(|path| has(&format!("{STAGED}/{path}"))) && intent.removes.iter().all(has) {
             Ok(true)

@@ -16,6 +16,8 @@ mod read;
 mod shape;
 mod stats;
 mod table;
+#[cfg(test)]
+mod tests;
 mod write;
 
 pub use data_file::DataFile;

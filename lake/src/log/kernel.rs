@@ -74,7 +74,15 @@ pub(super) fn open(engine: &dyn Engine, version: Option<u64>) -> DeltaResult<Opt
         builder = builder.at_version(version);
     }
     match builder.build(engine) {
-        Ok(opened) => Ok(Some(opened)),
+        Ok(opened) => {
+            let segment = opened.log_segment();
+            match segment.listed.ascending_commit_files.first().map(|commit| commit.version) {
+                Some(first @ 1..) if segment.checkpoint_version.is_none() => Err(KernelError::generic(format!(
+                    "the commits before version {first} are gone, and no checkpoint stands for them"
+                ))),
+                _ => Ok(Some(opened)),
+            }
+        }
         // The kernel has no variant for this.
         Err(error) if error.to_string().contains("No files in log segment") => Ok(None),
         Err(error) => Err(error),

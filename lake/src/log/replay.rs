@@ -46,16 +46,9 @@ fn reconcile(
         let (actions, from_commit) = batch?;
         let adds = files_in(&actions, "add")?;
         if from_commit {
-            // Rows keep the order of commits even if a batch holds several.
-            let removes = files_in(&actions, "remove")?;
-            let adds = adds.into_iter().map(|(row, file)| (row, file, true));
-            let mut both: Vec<_> = adds.chain(removes.into_iter().map(|(row, file)| (row, file, false))).collect();
-            both.sort_by_key(|(row, ..)| *row);
-            for (_, file, added) in both {
-                if settled.insert(file.identity()) && added {
-                    files.push(file);
-                }
-            }
+            // A batch never spans commits. Where one commit both removes and adds a file, the file stays.
+            files.extend(adds.into_iter().map(|(_, file)| file).filter(|file| settled.insert(file.identity())));
+            settled.extend(files_in(&actions, "remove")?.iter().map(|(_, file)| file.identity()));
         } else {
             let live = |file: &DataFile| settled.is_empty() || !settled.contains(&file.identity());
             files.extend(adds.into_iter().map(|(_, file)| file).filter(live));

@@ -8,11 +8,11 @@ use std::sync::Arc;
 pub(crate) use adapt::{Matching, adapt};
 use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow::compute::{filter_record_batch, take};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 pub(crate) use parquet_file::ParquetFile;
-use reglaze_flow::{Context, Result};
+use reglaze_flow::{Context, Error, Result};
 use roaring::RoaringTreemap;
 
 use crate::shape::stored_name;
@@ -65,6 +65,9 @@ impl Table {
         };
         let (parquet, deleted) = futures::try_join!(ParquetFile::open(self, file), self.deleted_rows(file))?;
         let matching = Matching::of(shape);
+        if columns.is_none() && shape.day_column().is_some() {
+            check_no_column_is_lost(parquet.schema(), &schema).map_err(|error| error.within(&file.path))?;
+        }
 
         let (mut origins, mut stored) = (Vec::new(), Vec::new());
         for field in schema.fields() {
@@ -93,6 +96,18 @@ impl Table {
             Some(rows) => Ok(rows),
             None => Ok(ParquetFile::open(self, file).await?.rows().saturating_sub(file.deleted_rows())),
         }
+    }
+}
+
+/// A plain folder's columns are judged by its newest files, so an older one may have more, which a rewrite would drop.
+fn check_no_column_is_lost(stored: &Schema, table: &Schema) -> Result<()> {
+    let mut fields = stored.fields().iter().filter(|field| !field.data_type().is_null());
+    match fields.find(|field| Matching::Name.find(table.fields(), field).is_none()) {
+        Some(field) => Err(Error::permanent(format_args!(
+            "it has the column \"{}\", which newer files lack; add it in the transform, or use --reload",
+            field.name()
+        ))),
+        None => Ok(()),
     }
 }
 

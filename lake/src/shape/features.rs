@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Schema};
 use reglaze_flow::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -67,10 +67,22 @@ pub(super) fn is_honoured(feature: &str) -> bool {
 pub(super) fn needed_by(schema: &Schema) -> Vec<&'static str> {
     let local = any_field(schema.fields(), &|field| matches!(field.data_type(), DataType::Timestamp(_, None)));
     // Spark counts NOT NULL as an invariant, and refuses a table that has one without the feature.
-    let required = |field: &Field| !field.is_nullable();
-    let holds_required = |field: &Field| matches!(field.data_type(), DataType::Struct(inner) if inner.iter().any(|field| required(field)));
-    let not_null = schema.fields().iter().any(|field| required(field)) || any_field(schema.fields(), &holds_required);
+    let not_null = schema.fields().iter().any(|field| !field.is_nullable() || holds_not_null(field.data_type()));
     [local.then_some("timestampNtz"), not_null.then_some("invariants")].into_iter().flatten().collect()
+}
+
+fn holds_not_null(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Struct(fields) => {
+            fields.iter().any(|field| !field.is_nullable() || holds_not_null(field.data_type()))
+        }
+        DataType::List(item) => holds_not_null(item.data_type()),
+        // A map's key is never NULL, and that is no constraint.
+        DataType::Map(entry, _) => {
+            matches!(entry.data_type(), DataType::Struct(pair) if pair.iter().any(|part| holds_not_null(part.data_type())))
+        }
+        _ => false,
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ pub use bounds::Bounds;
 use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
-pub(crate) use summary::{Summary, listed_columns};
+pub(crate) use summary::{Summary, listed_columns, statistics};
 pub(crate) use tags::Tags;
 
 /// An `add`'s `stats`. They are parsed on first use, which for most files of a large table is never.

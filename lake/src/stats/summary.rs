@@ -1,10 +1,9 @@
 //! The statistics and tags of a file that we wrote, taken from its Parquet footer.
 
-use std::collections::HashSet;
 use std::fmt::Write;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Date32Type, Decimal128Type, DecimalType, Fields, Float32Type, Float64Type};
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Date32Type, Decimal128Type, DecimalType, Fields};
 use chrono::{DateTime, Datelike};
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::statistics::Statistics as Chunk;
@@ -26,8 +25,6 @@ const MAX_TEXT_BOUND: usize = 256;
 pub(crate) struct Summary {
     pub row_bytes: u64,
     fingerprint: Option<Fingerprint>,
-    /// Parquet's leaves that hold a NaN, which its bounds leave out and Spark orders above all else.
-    with_nan: HashSet<usize>,
 }
 
 /// What all row groups together tell of one leaf.
@@ -49,72 +46,6 @@ impl Summary {
     pub fn add_fingerprint(&mut self, rows: &RecordBatch) -> Result<()> {
         *self.fingerprint.get_or_insert_default() += Fingerprint::of(rows)?;
         Ok(())
-    }
-
-    /// `columns` are those that the file holds, from its leaf number `leaf` on.
-    pub fn look_for_nan(&mut self, columns: &[ArrayRef], mut leaf: usize) {
-        for column in columns {
-            let found = match column.data_type() {
-                DataType::Float32 => column.as_primitive::<Float32Type>().values().iter().any(|value| value.is_nan()),
-                DataType::Float64 => column.as_primitive::<Float64Type>().values().iter().any(|value| value.is_nan()),
-                DataType::Struct(_) => {
-                    self.look_for_nan(column.as_struct().columns(), leaf);
-                    false
-                }
-                _ => false,
-            };
-            self.with_nan.extend(found.then_some(leaf));
-            leaf += leaf_count(column.data_type());
-        }
-    }
-
-    pub fn statistics(&self, shape: &Shape, stored: &Fields, footer: &ParquetMetaData) -> Statistics {
-        let [min, max, nulls] = self.objects(stored, 0, &mut Vec::new(), &mut Indexed::of(shape), footer);
-        let rows = footer.file_metadata().num_rows();
-        let tight = if shape.takes_deletion_vectors() { ",\"tightBounds\":true" } else { "" };
-        format!(r#"{{"numRecords":{rows},"minValues":{{{min}}},"maxValues":{{{max}}},"nullCount":{{{nulls}}}{tight}}}"#)
-            .into()
-    }
-
-    /// The members of `minValues`, `maxValues` and `nullCount`. They are put together as text, so that decimals keep
-    /// every digit.
-    fn objects<'a>(
-        &self,
-        fields: &'a Fields,
-        mut leaf: usize,
-        path: &mut Vec<&'a str>,
-        indexed: &mut Indexed,
-        footer: &ParquetMetaData,
-    ) -> [String; 3] {
-        let mut objects: [String; 3] = Default::default();
-        for field in fields {
-            path.push(field.name());
-            let values = match field.data_type() {
-                DataType::Struct(inner) => self
-                    .objects(inner, leaf, path, indexed, footer)
-                    .map(|members| (!members.is_empty()).then(|| format!("{{{members}}}"))),
-                // A list or map takes up a place among the indexed columns, but its leaves say nothing of it.
-                kind if indexed.take(path) && !kind.is_nested() => self.values(kind, leaf, footer),
-                _ => Default::default(),
-            };
-            for (object, value) in objects.iter_mut().zip(values) {
-                if let Some(value) = value {
-                    let comma = if object.is_empty() { "" } else { "," };
-                    // Writing to a `String` cannot fail.
-                    let _ = write!(object, "{comma}{}:{value}", serde_json::Value::from(field.name().as_str()));
-                }
-            }
-            path.pop();
-            leaf += leaf_count(field.data_type());
-        }
-        objects
-    }
-
-    fn values(&self, data_type: &DataType, leaf: usize, footer: &ParquetMetaData) -> [Option<String>; 3] {
-        let Some(Leaf { range, nulls, .. }) = read_leaf(footer, leaf, data_type) else { return Default::default() };
-        let range = range.filter(|_| !self.with_nan.contains(&leaf));
-        let (min, max) = range.and_then(|(min, max)| json(data_type, &min, 0).zip(json(data_type, &max, 999))).unzip();
-        [min, max, Some(nulls.to_string())]
     }
 
     pub fn tags(
@@ -140,6 +71,52 @@ impl Summary {
         let rows = footer.file_metadata().num_rows().unsigned_abs();
         tags::encode((size, rows, self.row_bytes), shape.schema().fields(), self.fingerprint, bounds)
     }
+}
+
+pub(crate) fn statistics(shape: &Shape, stored: &Fields, footer: &ParquetMetaData) -> Statistics {
+    let [min, max, nulls] = objects(stored, 0, &mut Vec::new(), &mut Indexed::of(shape), footer);
+    let rows = footer.file_metadata().num_rows();
+    let tight = if shape.takes_deletion_vectors() { ",\"tightBounds\":true" } else { "" };
+    format!(r#"{{"numRecords":{rows},"minValues":{{{min}}},"maxValues":{{{max}}},"nullCount":{{{nulls}}}{tight}}}"#)
+        .into()
+}
+
+/// The members of `minValues`, `maxValues` and `nullCount`. They are put together as text, so that decimals keep
+/// every digit.
+fn objects<'a>(
+    fields: &'a Fields,
+    mut leaf: usize,
+    path: &mut Vec<&'a str>,
+    indexed: &mut Indexed,
+    footer: &ParquetMetaData,
+) -> [String; 3] {
+    let mut texts: [String; 3] = Default::default();
+    for field in fields {
+        path.push(field.name());
+        let values = match field.data_type() {
+            DataType::Struct(inner) => objects(inner, leaf, path, indexed, footer)
+                .map(|members| (!members.is_empty()).then(|| format!("{{{members}}}"))),
+            // A list or map takes up a place among the indexed columns, but its leaves say nothing of it.
+            kind if indexed.take(path) && !kind.is_nested() => members(kind, leaf, footer),
+            _ => Default::default(),
+        };
+        for (object, value) in texts.iter_mut().zip(values) {
+            if let Some(value) = value {
+                let comma = if object.is_empty() { "" } else { "," };
+                // Writing to a `String` cannot fail.
+                let _ = write!(object, "{comma}{}:{value}", serde_json::Value::from(field.name().as_str()));
+            }
+        }
+        path.pop();
+        leaf += leaf_count(field.data_type());
+    }
+    texts
+}
+
+fn members(data_type: &DataType, leaf: usize, footer: &ParquetMetaData) -> [Option<String>; 3] {
+    let Some(Leaf { range, nulls, .. }) = read_leaf(footer, leaf, data_type) else { return Default::default() };
+    let (min, max) = range.and_then(|(min, max)| json(data_type, &min, 0).zip(json(data_type, &max, 999))).unzip();
+    [min, max, Some(nulls.to_string())]
 }
 
 impl Scalar {

@@ -1,14 +1,16 @@
 //! Encodes one Parquet file into memory, on the calling thread, a row group at a time.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::concat_batches;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, Float32Type, Float64Type, SchemaRef};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::errors::Result as ParquetResult;
-use parquet::file::metadata::ParquetMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
+use parquet::file::statistics::Statistics;
 use parquet::file::writer::SerializedFileWriter;
 use reglaze_flow::{Context, Result};
 
@@ -35,6 +37,8 @@ pub(super) struct Encoder {
     held: Vec<RecordBatch>,
     held_bytes: usize,
     group_rows: usize,
+    /// The leaves that hold a NaN in this row group.
+    with_nan: HashSet<usize>,
 }
 
 impl Encoder {
@@ -42,12 +46,23 @@ impl Encoder {
     pub fn new(schema: SchemaRef, budget: usize) -> Self {
         let leaves = schema.fields().iter().map(|field| leaf_count(field.data_type())).sum();
         let budget = budget.min(ROW_GROUP_BYTES);
-        Self { schema, leaves, budget, file: None, columns: Vec::new(), held: Vec::new(), held_bytes: 0, group_rows: 0 }
+        Self {
+            schema,
+            leaves,
+            budget,
+            file: None,
+            columns: Vec::new(),
+            held: Vec::new(),
+            held_bytes: 0,
+            group_rows: 0,
+            with_nan: HashSet::new(),
+        }
     }
 
     pub fn write(&mut self, rows: RecordBatch) -> Result<()> {
         self.group_rows += rows.num_rows();
         self.held_bytes += batch_bytes(&rows);
+        find_nan(rows.columns(), 0, &mut self.with_nan);
         self.held.push(rows);
         // With too many columns to keep all their encoders alive, rows are held and encoded column by column.
         let streams = self.leaves * COLUMN_OVERHEAD <= self.budget.max(32 * COLUMN_OVERHEAD);
@@ -139,26 +154,60 @@ impl Encoder {
 
     fn write_row_group(&mut self) -> ParquetResult<()> {
         self.start_columns()?;
-        let mut writers = std::mem::take(&mut self.columns).into_iter();
+        let writers = std::mem::take(&mut self.columns);
+        let with_nan = std::mem::take(&mut self.with_nan);
         let (schema, held) = (self.schema.clone(), std::mem::take(&mut self.held));
         (self.held_bytes, self.group_rows) = (0, 0);
 
         let (file, _) = self.file()?;
-        let expected = writers.as_slice().iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum();
+        let expected = writers.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum();
         file.inner_mut().reserve(expected);
+        let mut writers = writers.into_iter().enumerate();
         let mut group = file.next_row_group()?;
         for (index, field) in schema.fields().iter().enumerate() {
             let mut writers: Vec<_> = writers.by_ref().take(leaf_count(field.data_type())).collect();
             for rows in &held {
-                for (leaf, writer) in compute_leaves(field, rows.column(index))?.iter().zip(&mut writers) {
+                for (leaf, (_, writer)) in compute_leaves(field, rows.column(index))?.iter().zip(&mut writers) {
                     writer.write(leaf)?;
                 }
             }
-            for writer in writers {
-                writer.close()?.append_to_row_group(&mut group)?;
+            for (leaf, writer) in writers {
+                let mut chunk = writer.close()?;
+                if with_nan.contains(&leaf) {
+                    forget_bounds(&mut chunk.close_mut().metadata)?;
+                }
+                chunk.append_to_row_group(&mut group)?;
             }
         }
         group.close()?;
         Ok(())
     }
+}
+
+/// `columns` start at the leaf number `leaf`. Lists and maps are passed over, since no reader skips by their bounds.
+fn find_nan(columns: &[ArrayRef], mut leaf: usize, found: &mut HashSet<usize>) {
+    for column in columns {
+        let has_nan = match column.data_type() {
+            DataType::Float32 => column.as_primitive::<Float32Type>().values().iter().any(|value| value.is_nan()),
+            DataType::Float64 => column.as_primitive::<Float64Type>().values().iter().any(|value| value.is_nan()),
+            DataType::Struct(_) => {
+                find_nan(column.as_struct().columns(), leaf, found);
+                false
+            }
+            _ => false,
+        };
+        found.extend(has_nan.then_some(leaf));
+        leaf += leaf_count(column.data_type());
+    }
+}
+
+/// Parquet's bounds leave NaN out, while Spark orders it above all else, and would skip a chunk that it should read.
+fn forget_bounds(chunk: &mut ColumnChunkMetaData) -> ParquetResult<()> {
+    let unbounded = match chunk.statistics() {
+        Some(Statistics::Float(known)) => Statistics::float(None, None, None, known.null_count_opt(), false),
+        Some(Statistics::Double(known)) => Statistics::double(None, None, None, known.null_count_opt(), false),
+        _ => return Ok(()),
+    };
+    *chunk = chunk.clone().into_builder().set_statistics(unbounded).build()?;
+    Ok(())
 }

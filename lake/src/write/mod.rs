@@ -21,7 +21,7 @@ pub(crate) use sizes::leaf_count;
 use upload::{Upload, Uploads};
 
 use crate::read::{Matching, adapt};
-use crate::stats::Summary;
+use crate::stats::{Summary, statistics};
 use crate::{DataFile, Shape, Table, folder, partition};
 
 const CHANGE_DATA: &str = "_change_data";
@@ -205,7 +205,6 @@ impl FileWriter {
             file.summary.add_fingerprint(rows)?;
         }
         let stored = self.stored(rows)?;
-        file.summary.look_for_nan(stored.columns(), 0);
 
         let count = rows.num_rows();
         let step = count.div_ceil(bytes.div_ceil(PIECE_BYTES.min(self.options.memory / 4)).max(1));
@@ -252,7 +251,7 @@ impl FileWriter {
         if self.change.is_none() {
             let stored = self.stored_schema.fields();
             file.modification_time = Utc::now().timestamp_millis();
-            file.stats = Some(summary.statistics(&self.shape, stored, &footer));
+            file.stats = Some(statistics(&self.shape, stored, &footer));
             file.tags = summary.tags(&self.shape, stored, &self.options.exact_bounds, file.size, &footer);
         }
         self.written.push(file);

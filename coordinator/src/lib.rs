@@ -1,1 +1,67 @@
-//! Turns a request into jobs, and their results into one commit
+//! Turns a request into jobs, and their results into one commit.
+//!
+//! - [`accept`] checks a request and fixes its windows. [`Coordinator::drive`] then runs them in order.
+//! - `turn` lets one attempt at a time work on a table, and carries out each attempt's decision.
+//! - `load` is one attempt: it plans, has a `crew` of workers run rounds of jobs, and proposes a commit.
+//! - [`Coordinator::serve`] does all that for the requests on Kafka and for the flows' schedules.
+//! - `upkeep` is `verify`, `undo`, `cleanup`, `maintain` and `history`.
+
+mod accept;
+mod crew;
+mod drive;
+mod load;
+mod schedule;
+mod serve;
+mod target;
+mod turn;
+mod upkeep;
+
+use std::sync::Arc;
+
+use reglaze_flow::{Result, Settings};
+use reglaze_ledger::Ledger;
+use reglaze_plan::Access;
+use reglaze_queue::{Queue, Topic};
+use tokio_util::task::AbortOnDropHandle;
+
+pub use accept::{Sender, accept, new_request_id, retry};
+pub use load::{Preview, preview};
+pub use upkeep::{Difference, HistoryEntry, Maintained, Swept, Verification, history};
+
+use crate::crew::{Limits, Switchboard};
+use crate::turn::Tables;
+
+pub struct Coordinator {
+    settings: Arc<Settings>,
+    ledger: Ledger,
+    queue: Arc<dyn Queue>,
+    access: Arc<dyn Access>,
+    limits: Limits,
+    tables: Tables,
+    switchboard: Arc<Switchboard>,
+    _listener: AbortOnDropHandle<()>,
+}
+
+impl Coordinator {
+    /// Starts listening for the workers' results. Nothing runs until it is asked for.
+    pub async fn start(
+        settings: Arc<Settings>,
+        ledger: Ledger,
+        queue: Arc<dyn Queue>,
+        access: Arc<dyn Access>,
+    ) -> Result<Arc<Self>> {
+        let switchboard = Arc::new(Switchboard::default());
+        let listening = switchboard.clone().listen(queue.subscribe(Topic::Results).await?);
+        let _listener = AbortOnDropHandle::new(tokio::spawn(listening));
+        let (limits, tables) = (Limits::new(&settings), Tables::default());
+        Ok(Arc::new(Self { settings, ledger, queue, access, limits, tables, switchboard, _listener }))
+    }
+
+    pub fn settings(&self) -> &Arc<Settings> {
+        &self.settings
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+}

@@ -78,6 +78,14 @@ impl Ledger {
         self.create(&folder(id).join(format!("attempt-{part}-{attempt}")), &()).await.map(drop)
     }
 
+    /// Whether an attempt at this window has enlisted and is not yet settled.
+    pub async fn has_begun(&self, id: &str, part: usize) -> Result<bool> {
+        match self.contents(id).await?.attempts.iter().rfind(|(of, _)| *of == part) {
+            Some((_, attempt)) => self.is_current(*attempt).await,
+            None => Ok(false),
+        }
+    }
+
     pub async fn is_cancelled(&self, id: &str) -> Result<bool> {
         Ok(self.get::<()>(&folder(id).join(CANCEL)).await?.is_some())
     }

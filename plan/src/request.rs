@@ -33,6 +33,15 @@ pub struct Part {
     /// The bounds as typed.
     pub start: Option<String>,
     pub end: Option<String>,
+    /// A start that is not typed is `cursor_start` or open, as `verify` wants it.
+    pub from_the_first_row: bool,
     /// A window that is already decided, as in a retry or a repair.
     pub resolved: Option<Resolved>,
+}
+
+impl Part {
+    /// Whether the flow's own rule gives the start, as in a regular run.
+    pub fn starts_by_rule(&self) -> bool {
+        self.start.is_none() && self.resolved.as_ref().is_none_or(|resolved| !resolved.typed)
+    }
 }

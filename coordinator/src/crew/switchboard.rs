@@ -1,0 +1,75 @@
+//! Passes each worker's message to the attempt that it is for.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use reglaze_plan::AttemptId;
+use reglaze_proto::{JobResult, Message};
+use reglaze_queue::Subscription;
+use tokio::sync::mpsc;
+
+/// Messages beyond this are dropped. The ledger has what matters in them.
+const BACKLOG: usize = 4096;
+
+#[derive(Default)]
+pub(crate) struct Switchboard {
+    lines: Mutex<HashMap<String, mpsc::Sender<JobResult>>>,
+    lanes: AtomicU32,
+}
+
+/// The messages for one attempt.
+pub(super) struct Line {
+    switchboard: Arc<Switchboard>,
+    attempt: String,
+    messages: mpsc::Receiver<JobResult>,
+}
+
+impl Switchboard {
+    pub(crate) async fn listen(self: Arc<Self>, mut results: Box<dyn Subscription>) {
+        loop {
+            match results.next().await {
+                Ok(delivery) => {
+                    if let Ok(message) = JobResult::decode(&delivery.envelope.payload)
+                        && let Some(line) = self.lines().get(&message.attempt)
+                    {
+                        drop(line.try_send(message));
+                    }
+                    delivery.receipt.acknowledge();
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "results are not coming through");
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+            }
+        }
+    }
+
+    pub(super) fn connect(self: &Arc<Self>, attempt: AttemptId) -> Line {
+        let (sender, messages) = mpsc::channel(BACKLOG);
+        self.lines().insert(attempt.to_string(), sender);
+        Line { switchboard: self.clone(), attempt: attempt.to_string(), messages }
+    }
+
+    /// The first of `count` lanes in a row, after those of the rounds before.
+    pub(super) fn lanes(&self, count: usize) -> u32 {
+        self.lanes.fetch_add(count as u32, Ordering::Relaxed)
+    }
+
+    fn lines(&self) -> MutexGuard<'_, HashMap<String, mpsc::Sender<JobResult>>> {
+        self.lines.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Line {
+    pub(super) async fn next(&mut self) -> Option<JobResult> {
+        self.messages.recv().await
+    }
+}
+
+impl Drop for Line {
+    fn drop(&mut self) {
+        self.switchboard.lines().remove(&self.attempt);
+    }
+}

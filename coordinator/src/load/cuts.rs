@@ -1,0 +1,166 @@
+//! Where to cut work into jobs.
+
+use reglaze_flow::{CursorKind, Flow};
+use reglaze_plan::{Boundary, Extent, Position, Run, Span, Staged};
+use reglaze_sources::Sizing;
+
+/// More slices than this only add overhead. Larger ones spill.
+const MOST_SLICES: u64 = 1024;
+/// Each job of a later round reads a little of every staged run, so there must not be too many.
+const MOST_RANGES: u64 = 128;
+/// Less than this is not worth a second connection.
+const LEAST_SLICE: u64 = 8 << 20;
+const LARGEST_FILE: u64 = 1 << 30;
+const QUANTILES: u64 = 1024;
+
+/// In bytes of Arrow.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Sizes {
+    pub(crate) file: u64,
+    pub(crate) job: u64,
+}
+
+impl Sizes {
+    /// Files grow with the table once it would have more than about two thousand.
+    pub(crate) fn new(file_size: u64, table_bytes: u64) -> Self {
+        let file = file_size.max((table_bytes / 2048).min(LARGEST_FILE)).max(1);
+        Self { file, job: 2 * file }
+    }
+
+    pub(super) fn for_source(self, flow: &Flow) -> Sizing {
+        Sizing { piece_bytes: self.job, slices: flow.slices }
+    }
+
+    /// How many slices `bytes` are read in. An even number keeps two workers busy to the end.
+    pub(super) fn slices(self, bytes: u64) -> usize {
+        match bytes.div_ceil(self.job) {
+            0 | 1 if bytes < 2 * LEAST_SLICE => 1,
+            count => count.next_multiple_of(2).min(MOST_SLICES) as usize,
+        }
+    }
+
+    pub(super) fn ranges(self, bytes: u64) -> usize {
+        self.slices(bytes).min(MOST_RANGES as usize)
+    }
+}
+
+/// Neighbours, in groups of about `bytes` each.
+pub(crate) fn grouped<T>(items: impl IntoIterator<Item = T>, bytes: u64, weigh: impl Fn(&T) -> u64) -> Vec<Vec<T>> {
+    let (mut groups, mut filled): (Vec<Vec<T>>, u64) = (Vec::new(), 0);
+    for item in items {
+        let weight = weigh(&item);
+        match groups.last_mut() {
+            Some(group) if filled + weight <= bytes => group.push(item),
+            _ => {
+                groups.push(vec![item]);
+                filled = 0;
+            }
+        }
+        filled += weight;
+    }
+    groups
+}
+
+/// Positions that divide the total weight evenly.
+pub(super) fn quantiles(mut weights: Vec<(Position, u64)>) -> Vec<Position> {
+    weights.sort_unstable();
+    let total: u128 = weights.iter().map(|(_, weight)| u128::from(*weight)).sum();
+    let (mut quantiles, mut before) = (Vec::new(), 0);
+    for (position, weight) in weights {
+        before += u128::from(weight);
+        quantiles.resize((before * u128::from(QUANTILES) / total.max(1)) as usize, position);
+    }
+    quantiles
+}
+
+/// Up to `count - 1` cuts that divide the rows about evenly. Each moves a little to fall on a calendar boundary, and
+/// then to the edge of a file that it would cut through, so that the file has one job.
+pub(super) fn choose(quantiles: &[Position], count: usize, kind: Option<CursorKind>, files: &[Span]) -> Vec<Position> {
+    if quantiles.is_empty() {
+        return Vec::new();
+    }
+    let at = |sixths: usize| quantiles[(quantiles.len() * sixths / (6 * count)).min(quantiles.len() - 1)];
+    let on_boundary = |slice: usize| {
+        let (least, ideal, most) = (at(6 * slice - 1), at(6 * slice), at(6 * slice + 1));
+        let near = |boundary: Boundary| {
+            [ideal, most].into_iter().filter_map(|position| boundary.floor(position, kind)).find(|cut| *cut >= least)
+        };
+        Boundary::COARSEST_FIRST.into_iter().find_map(near).unwrap_or(ideal)
+    };
+    let mut cuts: Vec<Position> = (1..count).map(on_boundary).collect();
+    cuts.sort_unstable();
+    cuts.dedup();
+    // A file that is cut more than once, or is as wide as all the rows, is shared anyway.
+    let is_narrow = |file: &&Span| quantiles[0] < file.first || file.last < quantiles[quantiles.len() - 1];
+    let mut moved = cuts.clone();
+    for file in files.iter().filter(is_narrow) {
+        let inside = cuts.partition_point(|cut| *cut <= file.first)..cuts.partition_point(|cut| *cut <= file.last);
+        if inside.len() == 1 {
+            let cut = cuts[inside.start].0;
+            let is_nearer_the_end = cut.abs_diff(file.last.0) < cut.abs_diff(file.first.0) && file.last != Position::LAST;
+            moved[inside.start] = if is_nearer_the_end { Position(file.last.0 + 1) } else { file.first };
+        }
+    }
+    moved.retain(|cut| *cut > quantiles[0]);
+    moved.sort_unstable();
+    moved.dedup();
+    moved
+}
+
+/// The blocks that one round staged.
+pub(super) struct Staging {
+    pub(super) runs: Vec<Run>,
+    pub(super) bad_batches: Vec<u64>,
+}
+
+impl Staging {
+    pub(super) fn weights(&self) -> Vec<(Position, u64)> {
+        self.runs.iter().flat_map(|run| &run.blocks).map(|block| (block.span.first, block.bytes)).collect()
+    }
+
+    /// From the least staged position to the greatest.
+    pub(super) fn hull(&self) -> Option<Span> {
+        self.runs.iter().flat_map(|run| &run.blocks).map(|block| block.span).reduce(Span::join)
+    }
+
+    pub(super) fn within(&self, span: Span) -> Staged {
+        let mut blocks = Vec::new();
+        for run in &self.runs {
+            let overlapping = run.blocks.iter().filter(|block| block.span.overlaps(&span));
+            blocks.extend(overlapping.map(|block| Extent { object: run.object.clone(), offset: block.offset, length: block.length }));
+        }
+        Staged { span, blocks, bad_batches: self.bad_batches.clone() }
+    }
+}
+
+/// The spans for a round whose work has these weights.
+pub(super) fn spans(weights: Vec<(Position, u64)>, sizes: Sizes, kind: Option<CursorKind>, files: &[Span]) -> Vec<Span> {
+    let count = sizes.ranges(weights.iter().map(|(_, weight)| weight).sum());
+    Span::between(&choose(&quantiles(weights), count, kind, files))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cuts(last: i128, count: usize, kind: CursorKind, files: &[(i128, i128)]) -> Vec<i128> {
+        let quantiles: Vec<_> = (0..=last).map(Position).collect();
+        let files: Vec<_> = files.iter().map(|(first, last)| Span { first: Position(*first), last: Position(*last) }).collect();
+        choose(&quantiles, count, Some(kind), &files).into_iter().map(|cut| cut.0).collect()
+    }
+
+    #[test]
+    fn cuts_fall_on_the_coarsest_boundary_nearby() {
+        assert_eq!(cuts(700, 4, CursorKind::Date, &[]), [151, 365, 516]);
+    }
+
+    #[test]
+    fn a_cut_goes_round_a_narrow_file_and_through_a_wide_one() {
+        assert_eq!(cuts(99, 4, CursorKind::Integer, &[(20, 40), (41, 52), (0, 99)]), [20, 53, 75]);
+    }
+
+    #[test]
+    fn rows_with_one_value_are_not_cut() {
+        assert!(choose(&[Position(7); 100], 8, None, &[]).is_empty());
+    }
+}

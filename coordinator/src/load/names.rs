@@ -1,0 +1,118 @@
+//! Follows the columns that a flow's settings name, from the source to the table.
+
+use arrow::datatypes::{Field, Schema};
+use reglaze_flow::{Error, Feed, Flow, KeyRule, Result, Strategy};
+use reglaze_lake::Shape;
+use reglaze_plan::Output;
+use reglaze_rows::{Transform, find_column, type_name};
+
+use super::Sizes;
+
+/// As the table spells them.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Names {
+    pub(crate) cursors: Vec<String>,
+    /// What the files are in order of.
+    pub(crate) layout: Vec<String>,
+    pub(super) unique_key: Vec<String>,
+    pub(super) unique: Vec<String>,
+    pub(super) not_null: Vec<String>,
+}
+
+impl Names {
+    pub(crate) fn output(&self, shape: &Shape, sizes: Sizes, fingerprints: bool, change_data: bool) -> Output {
+        let mut exact_bounds = self.cursors.clone();
+        exact_bounds.extend(self.layout.first().filter(|column| !self.cursors.contains(column)).cloned());
+        Output { shape: shape.clone(), layout: self.layout.clone(), exact_bounds, fingerprints, file_bytes: sizes.file, change_data }
+    }
+}
+
+pub(super) struct Follower<'a> {
+    pub(super) flow: &'a Flow,
+    /// `None` if the source showed no columns.
+    pub(super) transform: Option<&'a Transform>,
+    pub(super) table: &'a Schema,
+}
+
+impl Follower<'_> {
+    /// `role` is the setting that names the column.
+    pub(super) fn one(&self, column: &str, role: &str) -> Result<String> {
+        let name = match self.transform {
+            // A window is cut before the transform, so its cursor cannot come from there.
+            Some(transform) => transform.follow(column, role, role != "cursor_column")?,
+            None => self.flow.columns.transform.final_name(column),
+        };
+        Ok(self.table.field(find_column(self.table, &name, role)?).name().clone())
+    }
+
+    pub(super) fn all(&self, columns: &[String], role: &str) -> Result<Vec<String>> {
+        columns.iter().map(|column| self.one(column, role)).collect()
+    }
+
+    pub(super) fn names(&self) -> Result<Names> {
+        let (strategy, checks) = (&self.flow.strategy, &self.flow.checks);
+        let cursors = self.all(cursor_columns(strategy), "cursor_column")?;
+        let unique_key = if let Strategy::Window(windowed) = strategy { &windowed.unique_key[..] } else { &[] };
+        Ok(Names {
+            layout: cursors.first().cloned().into_iter().collect(),
+            cursors,
+            unique_key: self.all(unique_key, "unique_key")?,
+            unique: self.all(&checks.unique, "checks.unique")?,
+            not_null: self.all(&checks.not_null, "checks.not_null")?,
+        })
+    }
+
+    /// The keys and the rule, with the table's names.
+    pub(super) fn keyed(&self, keys: &[String], rule: &KeyRule) -> Result<(Vec<String>, KeyRule)> {
+        let ordering = |column: &String, role| {
+            let name = self.one(column, role)?;
+            match self.table.field_with_name(&name).map(Field::data_type) {
+                Ok(kind) if kind.is_nested() => Err(Error::permanent(format!(
+                    "{role} is {column:?}, of type {}, which has no order; name a number, a timestamp or text",
+                    type_name(kind)
+                ))),
+                _ => Ok(name),
+            }
+        };
+        let role = if matches!(rule, KeyRule::Groups { .. }) { "replace_using" } else { "merge_keys" };
+        let rule = match rule {
+            KeyRule::Groups { sequence_by, on_tie, keep } => {
+                KeyRule::Groups { sequence_by: ordering(sequence_by, "sequence_by")?, on_tie: *on_tie, keep: *keep }
+            }
+            KeyRule::Merge { sequence_by, cursor } => KeyRule::Merge {
+                sequence_by: sequence_by.as_ref().map(|column| ordering(column, "sequence_by")).transpose()?,
+                cursor: cursor.as_ref().map(|column| ordering(column, "cursor_column")).transpose()?,
+            },
+            KeyRule::Overwrite => KeyRule::Overwrite,
+        };
+        Ok((self.all(keys, role)?, rule))
+    }
+}
+
+/// The flow's `cursor_column`, whether it bounds a window or only lays the files out.
+pub(super) fn cursor_columns(strategy: &Strategy) -> &[String] {
+    match (strategy, strategy.feed()) {
+        (Strategy::ReplaceWhere { lay_out_by, .. } | Strategy::Overwrite { lay_out_by, .. }, _)
+        | (_, Some(Feed::Stream { lay_out_by, .. })) => lay_out_by.as_slice(),
+        _ => strategy.window_rule().map_or(&[], |rule| &rule.columns),
+    }
+}
+
+/// The table's column for one of the source's, if it has one.
+pub(super) fn in_table<'a>(flow: &Flow, table: &'a Schema, column: &str) -> Option<&'a Field> {
+    let index = find_column(table, &flow.columns.transform.final_name(column), "a column").ok()?;
+    Some(table.field(index))
+}
+
+/// The flow's cursors and layout in a table that exists, without asking the source.
+pub(crate) fn layout_in(flow: &Flow, shape: &Shape) -> Names {
+    let found = |columns: &[String]| -> Vec<String> {
+        columns.iter().filter_map(|column| in_table(flow, shape.schema(), column)).map(|field| field.name().clone()).collect()
+    };
+    let cursors = found(cursor_columns(&flow.strategy));
+    let layout = match &flow.strategy {
+        Strategy::Keyed(keyed) => found(&keyed.keys),
+        _ => cursors.first().cloned().into_iter().collect(),
+    };
+    Names { cursors, layout, ..Names::default() }
+}

@@ -1,0 +1,137 @@
+//! Gathers what a window's rule needs to know of the table and of earlier runs.
+
+use std::cmp::Reverse;
+
+use arrow::datatypes::{DataType, Schema};
+use chrono::DateTime;
+use futures::TryStreamExt;
+use reglaze_flow::{Asked, Context, Cursor, CursorKind, Error, Flow, Known, Resolution, Result, Window, WindowRule};
+use reglaze_lake::{DataFile, Snapshot, Table};
+use reglaze_ledger::Mark;
+use reglaze_plan::{Held, Part};
+use reglaze_rows::{arrow_type, cursor_kind, find_column, greatest_finite, in_window, type_name};
+
+use super::Planner;
+use super::names::in_table;
+use crate::drive::watches_gaps;
+
+/// The `txn` that holds the `now` of the flow's last commit, for when the ledger has been lost.
+pub(super) fn last_run_id(flow: &Flow) -> String {
+    format!("reglaze/{}/last-run", flow.name)
+}
+
+pub(super) struct Windowing {
+    pub(super) kind: CursorKind,
+    pub(super) resolution: Resolution,
+    /// The start should count from the table, which has rows but no cursor value.
+    pub(super) has_no_anchor: bool,
+}
+
+impl Planner<'_> {
+    fn asked(&self, part: &Part) -> Asked {
+        let reload = self.request.reload || part.from_the_first_row;
+        Asked { start: part.start.clone(), end: part.end.clone(), reload, now: self.request.now }
+    }
+
+    /// The cursor's kind: by the source's columns if they are known and have values, or else as well as it can be told.
+    pub(super) fn cursor_kind(&self, rule: &WindowRule, part: &Part, source: Option<&Schema>, table: Option<&Snapshot>) -> Result<CursorKind> {
+        let mut found: Option<(&String, CursorKind)> = None;
+        for column in &rule.columns {
+            let in_source = match source {
+                Some(source) => Some(source.field(find_column(source, column, "cursor_column")?).data_type().clone()),
+                None => self.flow.columns.types.get(column).map(arrow_type),
+            };
+            let stored = table.and_then(|table| in_table(self.flow, table.shape.schema(), column)).map(|field| field.data_type());
+            let Some(data_type) = in_source.as_ref().filter(|kind| **kind != DataType::Null).or(stored) else { continue };
+            let kind = cursor_kind(data_type).ok_or_else(|| {
+                Error::permanent(format!(
+                    "the cursor {column:?} is of type {}; use a date, a timestamp, an integer or text, or say how to read it in types",
+                    type_name(data_type)
+                ))
+            })?;
+            if let Some(stored) = stored.filter(|stored| cursor_kind(stored) != Some(kind)) {
+                let (source, table) = (type_name(data_type), type_name(stored));
+                return Err(Error::permanent(format!(
+                    "the cursor {column:?} is {source} in the source and {table} in the table; set types = {{ {column:?} = \"{table}\" }}, or rebuild the table with --reload"
+                )));
+            }
+            if let Some((other, _)) = found.filter(|(_, other)| *other != kind) {
+                return Err(Error::permanent(format!("the cursors {other:?} and {column:?} differ in type; give them one in types")));
+            }
+            found = Some((column, kind));
+        }
+        Ok(found.map_or_else(|| rule.guess_kind(&self.asked(part)), |(_, kind)| kind))
+    }
+
+    pub(super) async fn resolve(&self, rule: &WindowRule, part: &Part, kind: CursorKind, table: Option<&Snapshot>) -> Result<Windowing> {
+        if let Some(resolved) = &part.resolved {
+            let Window { start, end, .. } = &resolved.window;
+            if start.iter().chain(end).any(|bound| bound.kind() != kind) {
+                return Err(Error::permanent("the cursor's type has changed since this window was decided; send a new request"));
+            }
+            return Ok(Windowing { kind, resolution: Resolution::Window(resolved.clone()), has_no_anchor: false });
+        }
+        let asked = self.asked(part);
+        let mut known = Known { kind, greatest: None, previous_run: None };
+        let anchor = table.filter(|table| rule.counts_from_table(&asked) && !table.files.is_empty());
+        if let Some(table) = anchor {
+            let mut each = Vec::new();
+            for field in rule.columns.iter().filter_map(|column| in_table(self.flow, table.shape.schema(), column)) {
+                each.extend(greatest(&self.target.table, table, field.name()).await?);
+            }
+            known.greatest = each.into_iter().min();
+        }
+        if let Some(table) = table.filter(|_| watches_gaps(self.flow)) {
+            let committed = table.transaction(&last_run_id(self.flow)).await?.and_then(DateTime::from_timestamp_micros);
+            let marked = match self.ledger {
+                Some(ledger) => ledger.marked(&self.flow.name, Mark::Run).await?,
+                None => None,
+            };
+            known.previous_run = committed.max(marked);
+        }
+        let resolution = rule.resolve(&self.flow.name, &asked, &known)?;
+        Ok(Windowing { kind, resolution, has_no_anchor: anchor.is_some() && known.greatest.is_none() })
+    }
+
+    /// Whether the table has a row in the window.
+    pub(super) async fn has_rows_in(&self, table: &Snapshot, columns: &[String], window: &Window) -> Result<bool> {
+        let shape = &table.shape;
+        let indices: Vec<_> = columns.iter().filter_map(|column| shape.schema().index_of(column).ok()).collect();
+        for file in table.files.iter().filter(|file| !indices.is_empty() && Held::in_file(shape, file, columns, window) != Held::None) {
+            let mut chunks = self.target.table.read(shape, file, Some(&indices)).await?;
+            while let Some(chunk) = chunks.try_next().await? {
+                if in_window(chunk.into_live()?.columns(), window)?.true_count() > 0 {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// The column's greatest finite value, exactly. Statistics are only bounds, so a file is read unless its tags tell the
+/// value or its bound is below one already found.
+async fn greatest(table: &Table, snapshot: &Snapshot, column: &str) -> Result<Option<Cursor>> {
+    let mut best: Option<Cursor> = None;
+    let mut uncertain: Vec<(Option<Cursor>, &DataFile)> = Vec::new();
+    for file in &snapshot.files {
+        let bounds = snapshot.shape.bounds(file, column);
+        match bounds.max {
+            _ if bounds.all_null => {}
+            Some(max) if bounds.exact && !max.is_infinite() => best = best.max(Some(max)),
+            max => uncertain.push((max, file)),
+        }
+    }
+    uncertain.sort_by_key(|(max, _)| (max.is_some(), Reverse(max.clone())));
+    let index = snapshot.shape.schema().index_of(column).or_permanent("finding the cursor")?;
+    for (max, file) in uncertain {
+        if max.is_some() && max <= best {
+            break;
+        }
+        let mut chunks = table.read(&snapshot.shape, file, Some(&[index])).await?;
+        while let Some(chunk) = chunks.try_next().await? {
+            best = best.max(greatest_finite(chunk.into_live()?.column(0)));
+        }
+    }
+    Ok(best)
+}

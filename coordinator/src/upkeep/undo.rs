@@ -1,0 +1,107 @@
+//! Puts back what one request replaced, in one commit.
+
+use std::collections::BTreeMap;
+
+use object_store::ObjectStoreExt;
+use reglaze_flow::{Error, Result};
+use reglaze_lake::{DataFile, Snapshot};
+use reglaze_plan::{Change, Decision, Footprint, Note, Outcome};
+
+use super::history::entries;
+use crate::Coordinator;
+use crate::drive::{Attempt, Purpose};
+use crate::load::{Progress, Proposal};
+
+/// By identity.
+type Files = BTreeMap<String, DataFile>;
+
+impl Coordinator {
+    /// Takes back every commit that the request made on the table of `flow`.
+    pub async fn undo(&self, flow: &str, request_id: &str) -> Result<Outcome> {
+        self.run_chore(flow, "undo", Purpose::Undo(request_id)).await
+    }
+}
+
+fn files_of(snapshot: Option<&Snapshot>) -> Files {
+    snapshot.iter().flat_map(|snapshot| &snapshot.files).map(|file| (file.identity(), file.clone())).collect()
+}
+
+/// Those of `files` that `others` lacks.
+fn only_in<'a>(files: &'a Files, others: &'a Files) -> impl Iterator<Item = &'a DataFile> {
+    files.iter().filter(|(identity, _)| !others.contains_key(*identity)).map(|(_, file)| file)
+}
+
+impl Attempt<'_> {
+    pub(crate) async fn undo(&mut self, request_id: &str) -> Result<Decision> {
+        let table = &self.target.table;
+        let commits = entries(table, usize::MAX).await?.into_iter().filter_map(|entry| Some((entry.version, entry.note?)));
+        let commits: Vec<(u64, Note)> = commits.filter(|(_, note)| note.request_id == request_id).collect();
+        let current = table.snapshot().await?.filter(|_| !commits.is_empty()).ok_or_else(|| {
+            Error::permanent(format!("the log of {} has no commit of the request {request_id}, so there is nothing to undo", table.store()))
+        })?;
+        current.shape.check_writable()?;
+        if current.shape.append_only() {
+            return Err(Error::permanent(format!("{} has delta.appendOnly, so no row can be taken out of it", table.store())));
+        }
+
+        // The table as it will be, wound back one commit at a time, newest first.
+        let progress = Progress { flow: self.flow, table: table.store() };
+        let (now, progress_now) = (files_of(Some(&current)), progress.id_in(&current).await?);
+        let (mut files, mut progress_id, mut shape) = (now.clone(), progress_now, current.shape.clone());
+        for (version, note) in commits {
+            let after = table.snapshot_at(version).await?;
+            let before = match version.checked_sub(1) {
+                Some(version) => Some(table.snapshot_at(version).await?),
+                None => None,
+            };
+            let (was, became) = (files_of(before.as_ref()), files_of(Some(&after)));
+            let in_the_way = only_in(&became, &was).any(|file| !files.contains_key(&file.identity()))
+                || only_in(&files, &became).any(|file| note.footprint.may_touch(&shape, file))
+                || only_in(&was, &became).any(|file| files.contains_key(&file.identity()))
+                || progress_id != progress.id_in(&after).await?
+                || after.shape.rules() != shape.rules();
+            if in_the_way {
+                return Err(Error::permanent(format!(
+                    "a later commit changed the files or the progress that {request_id} left in version {version}; undo the later requests first (see history)"
+                )));
+            }
+            only_in(&became, &was).for_each(|file| drop(files.remove(&file.identity())));
+            files.extend(only_in(&was, &became).map(|file| (file.identity(), file.clone())));
+            progress_id = Progress::NONE;
+            if let Some(before) = &before {
+                progress_id = progress.id_in(before).await?;
+                // Added columns can stay, as NULL. A reload may have changed types, which the old files need back.
+                if note.action == "reload" {
+                    shape = shape.with_schema(before.shape.schema())?;
+                }
+            }
+        }
+
+        let mut change = Change::default();
+        for file in only_in(&files, &now) {
+            self.require_present(file).await?;
+            change.rows_written += table.count_rows(file).await?;
+            change.adds.push(file.clone());
+        }
+        for file in only_in(&now, &files) {
+            change.rows_deleted += table.count_rows(file).await?;
+            change.removes.push(file.clone());
+        }
+        progress.read(progress_id).await?;
+        let transactions = (progress_id != progress_now).then(|| (progress.app_id(), progress_id)).into_iter().collect();
+        self.commit(Proposal { action: "undo", base: Some(&current), shape: &shape, change, footprint: Footprint::Everything, transactions })
+    }
+
+    async fn require_present(&self, file: &DataFile) -> Result<()> {
+        let store = self.target.store();
+        for path in std::iter::once(file.location()?).chain(file.deletion_vector_location()) {
+            store.objects().head(&path).await.map_err(|error| match error {
+                object_store::Error::NotFound { .. } => Error::permanent(format!(
+                    "{path} was deleted after the flow's retain had passed, so its rows cannot be put back; load them from the source"
+                )),
+                error => store.explain(format_args!("looking for {path}"), error),
+            })?;
+        }
+        Ok(())
+    }
+}

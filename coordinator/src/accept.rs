@@ -54,7 +54,10 @@ pub fn retry(settings: &Settings, earlier: &RequestStatus, sender: Sender) -> Re
     let RequestStatus { request, outcomes, .. } = earlier;
     let Some(failed) = outcomes.last().filter(|outcome| !outcome.status.succeeded()) else {
         let status = earlier.summary().status;
-        return Err(Error::permanent(format!("{} is {status}; only a failed or cancelled request is retried", request.id)));
+        return Err(Error::permanent(format!(
+            "{} is {status}; only a failed or cancelled request is retried",
+            request.id
+        )));
     };
     if let Some(refusal) = &request.refusal {
         return Err(Error::permanent(format!("{} was refused, so send a mended request: {refusal}", request.id)));
@@ -77,7 +80,9 @@ pub fn retry(settings: &Settings, earlier: &RequestStatus, sender: Sender) -> Re
 fn check(flow: &Flow, request: &Request, accepted: &mut Accepted) -> Result<()> {
     if let Some(now) = &request.now {
         let Ok(Cursor::Timestamp(micros)) = Cursor::parse(now, CursorKind::Timestamp, flow.time_zone) else {
-            return Err(Error::settings(format!("--now {now:?} is not an instant; write one like 2026-11-14T09:30:00Z")));
+            return Err(Error::settings(format!(
+                "--now {now:?} is not an instant; write one like 2026-11-14T09:30:00Z"
+            )));
         };
         accepted.now = DateTime::from_timestamp_micros(micros).unwrap_or(accepted.now);
     }
@@ -114,7 +119,8 @@ fn backfill(flow: &Flow, rule: &WindowRule, request: &Request, size: &str, now: 
         kind => kind,
     };
     // With an open end, the windows reach up to now, and the last stays open.
-    let up_to_now = WindowRule { lookback: Lookback::FromGreatest(None), lookahead: Some(Period::default()), ..rule.clone() };
+    let up_to_now =
+        WindowRule { lookback: Lookback::FromGreatest(None), lookahead: Some(Period::default()), ..rule.clone() };
     let is_temporal = !matches!(kind, CursorKind::Integer | CursorKind::Text);
     let bounded = if rule.lookahead.is_none() && is_temporal { &up_to_now } else { rule };
     let window = match bounded.resolve(&flow.name, &asked, &Known { kind, greatest: None, previous_run: None })? {
@@ -126,7 +132,8 @@ fn backfill(flow: &Flow, rule: &WindowRule, request: &Request, size: &str, now: 
     }
     let text = |bound: Option<Cursor>| bound.map(|bound| bound.to_string());
     let windows = window.split(size, flow.time_zone)?.into_iter();
-    let mut parts: Vec<_> = windows.map(|window| Part { start: text(window.start), end: text(window.end), ..Part::default() }).collect();
+    let mut parts: Vec<_> =
+        windows.map(|window| Part { start: text(window.start), end: text(window.end), ..Part::default() }).collect();
     // The outer bounds are read again as they were typed.
     if let Some(last) = parts.last_mut() {
         last.end = asked.end;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, NaiveTime, TimeZone, Utc};
+use futures::FutureExt;
 use reglaze_flow::{Cursor, Error, Fault, Flow, Lookback, Result};
 use reglaze_ledger::{Mark, Turn};
 use reglaze_plan::{Accepted, AttemptId, Decision, Outcome, Status};
@@ -94,7 +95,7 @@ impl Coordinator {
         );
         telemetry::join(&span, request.traceparent.as_deref());
         let began = Instant::now();
-        let outcome = Box::pin(self.end_window(request, part, purpose)).instrument(span.clone()).await?;
+        let outcome = self.end_window(request, part, purpose).boxed().instrument(span.clone()).await?;
         let (counts, status, (start, end)) = (outcome.counts, outcome.status.name(), outcome.window.texts());
         span.record("start", start).record("end", end).record("status", status);
         span.record("rows_read", counts.rows_read as i64).record("rows_written", counts.rows_written as i64);
@@ -109,7 +110,14 @@ impl Coordinator {
         outcome.error.iter().for_each(|error| telemetry::record_error(&span, error));
         // Anyone may send a request, so only a configured flow's name becomes a label.
         if matches!(purpose, Purpose::Load) && self.settings.flows.contains_key(&request.flow) {
-            metrics::window_ended(&request.flow, status, counts.rows_read, counts.rows_written, counts.rows_deleted, began.elapsed());
+            metrics::window_ended(
+                &request.flow,
+                status,
+                counts.rows_read,
+                counts.rows_written,
+                counts.rows_deleted,
+                began.elapsed(),
+            );
         }
         Ok(outcome)
     }
@@ -161,7 +169,9 @@ impl Coordinator {
                     (false, _) => sleep(DEPENDENCY_POLL).await,
                     (true, true) => break,
                     (true, false) => {
-                        return Ok(Some(Error::permanent(format!("not run, since it depends on {flow}, whose request {id} is {status}"))));
+                        return Ok(Some(Error::permanent(format!(
+                            "not run, since it depends on {flow}, whose request {id} is {status}"
+                        ))));
                     }
                 }
             }
@@ -186,13 +196,18 @@ impl Coordinator {
         let mut attempt = Attempt { coordinator: self, flow, request, target, id, crew, outcome };
         let proposed = match flow.timeout {
             _ if self.ledger.is_cancelled(&request.id).await? => Ok(attempt.end(Status::Cancelled)),
-            _ if tries.conflicts > MOST_CONFLICTS => {
-                Err(Error::permanent(format!("other writers changed the same rows {} times during the run; run it when they are done", tries.conflicts)))
-            }
+            _ if tries.conflicts > MOST_CONFLICTS => Err(Error::permanent(format!(
+                "other writers changed the same rows {} times during the run; run it when they are done",
+                tries.conflicts
+            ))),
             None => attempt.propose(tries.purpose).await,
             Some(limit) => {
                 let deadline = *tries.deadline.get_or_insert_with(|| Instant::now() + limit.roughly());
-                let late = |_| Error::permanent(format!("the run took longer than its timeout of {limit}; raise it, or use --batch-size"));
+                let late = |_| {
+                    Error::permanent(format!(
+                        "the run took longer than its timeout of {limit}; raise it, or use --batch-size"
+                    ))
+                };
                 timeout_at(deadline, attempt.propose(tries.purpose)).await.map_err(late).flatten()
             }
         };
@@ -280,7 +295,9 @@ fn instant_of(cursor: &Cursor, flow: &Flow) -> Option<DateTime<Utc>> {
     let wall = match *cursor {
         Cursor::Timestamp(micros) => return DateTime::from_timestamp_micros(micros),
         Cursor::LocalTimestamp(micros) => DateTime::from_timestamp_micros(micros)?.naive_utc(),
-        Cursor::Date(day) => DateTime::from_timestamp(i64::from(day) * 86_400, 0)?.date_naive().and_time(NaiveTime::MIN),
+        Cursor::Date(day) => {
+            DateTime::from_timestamp(i64::from(day) * 86_400, 0)?.date_naive().and_time(NaiveTime::MIN)
+        }
         Cursor::Integer(_) | Cursor::Text(_) => return None,
     };
     flow.time_zone.from_local_datetime(&wall).earliest().map(|instant| instant.to_utc())

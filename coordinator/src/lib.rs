@@ -6,6 +6,9 @@
 //! - [`Coordinator::serve`] does all that for the requests on Kafka and for the flows' schedules.
 //! - `upkeep` is `verify`, `undo`, `cleanup`, `maintain` and `history`.
 
+// Proving an attempt's future `Send` walks the whole of DataFusion's expression type.
+#![recursion_limit = "256"]
+
 mod accept;
 mod crew;
 mod drive;

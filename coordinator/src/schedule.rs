@@ -29,8 +29,12 @@ impl Service {
                     continue;
                 }
                 match self.see_to(flow, schedule, now).await {
-                    Ok(()) => drop(next_ticks.insert(&flow.name, schedule.next_after(now).unwrap_or(DateTime::<Utc>::MAX_UTC))),
-                    Err(error) => tracing::warn!(%error, flow = flow.name, "the schedule's request was not recorded, and will be"),
+                    Ok(()) => drop(
+                        next_ticks.insert(&flow.name, schedule.next_after(now).unwrap_or(DateTime::<Utc>::MAX_UTC)),
+                    ),
+                    Err(error) => {
+                        tracing::warn!(%error, flow = flow.name, "the schedule's request was not recorded, and will be")
+                    }
                 }
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
@@ -41,7 +45,9 @@ impl Service {
     async fn see_to(self: &Arc<Self>, flow: &Flow, schedule: &Schedule, now: DateTime<Utc>) -> Result<()> {
         let ledger = &self.coordinator.ledger;
         // A new flow has missed nothing.
-        let Some(seen) = ledger.marked(&flow.name, Mark::Tick).await? else { return ledger.mark(&flow.name, Mark::Tick, now).await };
+        let Some(seen) = ledger.marked(&flow.name, Mark::Tick).await? else {
+            return ledger.mark(&flow.name, Mark::Tick, now).await;
+        };
         let Some(tick) = schedule.latest_at(now).filter(|tick| *tick > seen) else { return Ok(()) };
         let id = format!("{ID_PREFIX}{}-{}", flow.name, tick.format("%Y%m%dt%H%M%Sz"));
         self.open(&Request { request_id: Some(id), flow: flow.name.clone(), ..Request::default() }, None).await?;

@@ -14,6 +14,7 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::crew::backoff;
 use crate::{Coordinator, Sender, accept};
@@ -78,7 +79,8 @@ impl Service {
     async fn take_request(self: &Arc<Self>, Delivery { envelope, origin, .. }: &Delivery) -> Result<()> {
         match Request::decode(&envelope.payload) {
             Ok(mut request) => {
-                request.request_id.get_or_insert_with(|| origin.clone());
+                // A message with no id of its own still runs once when Kafka delivers it again.
+                request.request_id.get_or_insert_with(|| format!("kafka-{:032x}", xxh3_128(origin.as_bytes())));
                 self.open(&request, envelope.header("traceparent").map(str::to_owned)).await
             }
             Err(reason) => {
@@ -100,7 +102,8 @@ impl Service {
         let mut accepted = accept(settings, request, Sender { over_kafka: true, traceparent, predicate: None });
         if let Some(flow) = settings.flows.get(&request.flow) {
             let in_hand = self.in_hand();
-            accepted.after = in_hand.iter().filter(|(_, of)| flow.depends_on.contains(of)).map(|(id, _)| id.clone()).collect();
+            accepted.after =
+                in_hand.iter().filter(|(_, of)| flow.depends_on.contains(of)).map(|(id, _)| id.clone()).collect();
         }
         self.take_in_hand(self.coordinator.ledger.accept(accepted).await?);
         Ok(())
@@ -124,7 +127,9 @@ impl Service {
         for failures in 1.. {
             match self.run_and_announce(request).await {
                 Ok(()) => return,
-                Err(error) => tracing::error!(%error, flow = request.flow, request_id = request.id, "the request stays open"),
+                Err(error) => {
+                    tracing::error!(%error, flow = request.flow, request_id = request.id, "the request stays open")
+                }
             }
             sleep(backoff(failures)).await;
         }

@@ -16,7 +16,8 @@ pub(crate) struct Target {
 impl Target {
     pub(crate) async fn open(access: &dyn Access, flow: &Flow) -> Result<Self> {
         let store = access.table(flow).await?;
-        let folder = (flow.destination.format == Format::Parquet).then(|| Folder::new(store.clone(), &day_column(flow)));
+        let folder =
+            (flow.destination.format == Format::Parquet).then(|| Folder::new(store.clone(), &day_column(flow)));
         Ok(Self { table: Table::new(store), folder })
     }
 

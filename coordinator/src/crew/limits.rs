@@ -28,10 +28,12 @@ pub(crate) struct ViewPermit {
 
 impl Limits {
     pub(crate) fn new(settings: &Settings) -> Self {
-        let has_server = |source: &Source| matches!(source, Source::Postgres { .. } | Source::Mysql { .. } | Source::Http { .. });
+        let has_server =
+            |source: &Source| matches!(source, Source::Postgres { .. } | Source::Mysql { .. } | Source::Http { .. });
         let limit = |flow: &Arc<Flow>| {
             let (connections, views) = (flow.max_connections.max(1), (flow.max_connections / 2).max(1));
-            let limit = Limit { connections: Arc::new(Semaphore::new(connections)), views: Arc::new(Semaphore::new(views)) };
+            let limit =
+                Limit { connections: Arc::new(Semaphore::new(connections)), views: Arc::new(Semaphore::new(views)) };
             (flow.connection.clone(), limit)
         };
         Self(settings.flows.values().filter(|flow| has_server(&flow.source)).map(limit).collect())

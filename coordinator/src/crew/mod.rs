@@ -78,7 +78,13 @@ impl<'a> Crew<'a> {
         let (first, count) = (self.slices.len() as u32, orders.len());
         let labels: Vec<&str> = orders.iter().map(|(label, _)| label.as_str()).collect();
         self.coordinator.ledger.announce(self.attempt, first, &labels).await?;
-        let queued = |label: &str| SliceStatus { label: label.to_owned(), state: SliceState::Queued, rows: 0, worker: None, error: None };
+        let queued = |label: &str| SliceStatus {
+            label: label.to_owned(),
+            state: SliceState::Queued,
+            rows: 0,
+            worker: None,
+            error: None,
+        };
         self.slices.extend(labels.into_iter().map(queued));
 
         let roster = Roster::new(count, self.flow.retries, self.coordinator.switchboard.lanes(count), Instant::now());
@@ -139,7 +145,12 @@ impl<'a> Crew<'a> {
             delivery: send.delivery as i32,
         };
         let headers = telemetry::traceparent(&Span::current()).map(|parent| ("traceparent".to_owned(), parent));
-        let envelope = Envelope { key: None, payload: message.encode(), headers: headers.into_iter().collect(), lane: Some(send.lane) };
+        let envelope = Envelope {
+            key: None,
+            payload: message.encode(),
+            headers: headers.into_iter().collect(),
+            lane: Some(send.lane),
+        };
         // A job that no worker starts is sent again.
         if let Ok(Err(error)) = timeout(PUBLISH_TIMEOUT, self.coordinator.queue.publish(Topic::Jobs, envelope)).await {
             tracing::warn!(%error, "a job was not sent, and will be sent again");
@@ -156,7 +167,10 @@ impl<'a> Crew<'a> {
             JobState::HandedBack => round.roster.handed_back(job, key.delivery, Instant::now()),
             JobState::Refused => {
                 let error = Error::transient(message.error.unwrap_or_default());
-                round.roster.failed(job, key.delivery, error, Instant::now()).map_err(|error| self.fail(round, job, error))?;
+                round
+                    .roster
+                    .failed(job, key.delivery, error, Instant::now())
+                    .map_err(|error| self.fail(round, job, error))?;
             }
         }
         Ok(())
@@ -188,14 +202,18 @@ impl<'a> Crew<'a> {
             Ok(report) => {
                 (slice.state, slice.rows) = (SliceState::Done, report.rows_read);
                 let change = &report.change;
-                self.written.extend(change.adds.iter().chain(&change.change_data).filter_map(|file| file.location().ok()));
+                self.written
+                    .extend(change.adds.iter().chain(&change.change_data).filter_map(|file| file.location().ok()));
                 self.written.extend(change.marked.first().and_then(|file| file.deletion_vector_location()));
                 round.roster.done(job);
                 round.permits[job] = None;
                 round.reports[job] = Some(report);
                 Ok(())
             }
-            Err(error) => round.roster.failed(job, key.delivery, error, Instant::now()).map_err(|error| self.fail(round, job, error)),
+            Err(error) => round
+                .roster
+                .failed(job, key.delivery, error, Instant::now())
+                .map_err(|error| self.fail(round, job, error)),
         }
     }
 

@@ -95,7 +95,9 @@ impl Roster {
 
     /// The seat, if `delivery` is the one that is out.
     fn current(&mut self, job: usize, delivery: u32) -> Option<&mut Seat> {
-        let is_out = |seat: &&mut Seat| seat.delivery == delivery && matches!(seat.state, State::Waiting { .. } | State::Running { .. });
+        let is_out = |seat: &&mut Seat| {
+            seat.delivery == delivery && matches!(seat.state, State::Waiting { .. } | State::Running { .. })
+        };
         self.seats.get_mut(job).filter(is_out)
     }
 
@@ -134,7 +136,9 @@ impl Roster {
                 (seat.state, seat.delivery) = (State::Resting { until: now + backoff(seat.failures) }, delivery + 1);
                 Ok(())
             }
-            Fault::Transient if retries > 0 => Err(Error::permanent(format!("{error} (tried {} times)", seat.failures))),
+            Fault::Transient if retries > 0 => {
+                Err(Error::permanent(format!("{error} (tried {} times)", seat.failures)))
+            }
             _ => Err(error),
         }
     }
@@ -149,12 +153,15 @@ impl Roster {
             match state {
                 State::Running { .. } if was_deaf => self.heard(job, delivery, now),
                 State::Running { heard } if now - heard > SILENCE => {
-                    let error = Error::transient("a worker died or stalled in the middle of a job; check its log and its memory limit");
+                    let error = Error::transient(
+                        "a worker died or stalled in the middle of a job; check its log and its memory limit",
+                    );
                     self.failed(job, delivery, error, now).map_err(|error| (job, error))?;
                 }
                 State::Resting { until } if now >= until => sends.push(self.send(job, 0, now)),
                 State::Waiting { since, sends: sent } => {
-                    let wait = if self.free_lanes.is_empty() { PATIENCE * (1 << (sent - 1).min(7)) } else { HEAD_START };
+                    let wait =
+                        if self.free_lanes.is_empty() { PATIENCE * (1 << (sent - 1).min(7)) } else { HEAD_START };
                     sends.extend((now - since >= wait).then(|| self.send(job, sent, now)));
                 }
                 State::Running { .. } | State::Resting { .. } | State::Done => {}

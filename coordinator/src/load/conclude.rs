@@ -33,7 +33,10 @@ impl Attempt<'_> {
             None => return Ok(self.end(Status::Skipped)),
         };
         let moves_progress = load.progress.is_some() && !load.reload;
-        if rows_read == 0 && !moves_progress && !deletes_on_empty(&flow.strategy, self.outcome.resolved.as_ref(), load.reload) {
+        if rows_read == 0
+            && !moves_progress
+            && !deletes_on_empty(&flow.strategy, self.outcome.resolved.as_ref(), load.reload)
+        {
             self.outcome.warn((change.rows_in_window > 0).then(|| {
                 format!(
                     "the source gave no rows, so the table's {} were left; to delete them, type both bounds or set on_empty = \"delete\"",
@@ -49,7 +52,8 @@ impl Attempt<'_> {
             self.discard_files().await;
             change = Change { rows_stale: change.rows_stale, ..Change::default() };
         }
-        let is_same_shape = load.snapshot.as_ref().is_some_and(|snapshot| snapshot.shape == *shape || self.target.folder.is_some());
+        let is_same_shape =
+            load.snapshot.as_ref().is_some_and(|snapshot| snapshot.shape == *shape || self.target.folder.is_some());
         if change.adds.is_empty() && change.removes.is_empty() && is_same_shape && load.progress.is_none() {
             return Ok(self.end(Status::Unchanged));
         }
@@ -64,10 +68,20 @@ impl Attempt<'_> {
             transactions.insert(last_run_id(flow), self.request.now.timestamp_micros());
         }
         let action = if load.reload { "reload" } else { flow.strategy.name() };
-        self.commit(Proposal { action, base: load.snapshot.as_ref(), shape, change, footprint: load.footprint(), transactions })
+        self.commit(Proposal {
+            action,
+            base: load.snapshot.as_ref(),
+            shape,
+            change,
+            footprint: load.footprint(),
+            transactions,
+        })
     }
 
-    pub(crate) fn commit(&mut self, Proposal { action, base, shape, change, footprint, transactions }: Proposal) -> Result<Decision> {
+    pub(crate) fn commit(
+        &mut self,
+        Proposal { action, base, shape, change, footprint, transactions }: Proposal,
+    ) -> Result<Decision> {
         let marked = change.marked.len();
         self.outcome.status = Status::Committed;
         self.outcome.counts = Counts {
@@ -145,6 +159,9 @@ fn check_row_drop(strategy: &Strategy, before: u64, after: u64) -> Result<()> {
 /// Whether the new files hold just the rows of those that they replace. No job can see that when the rows moved
 /// between slices.
 fn cancels_out(change: &Change) -> bool {
-    let sum = |files: &[DataFile]| files.iter().try_fold(Fingerprint::default(), |sum, file| Some(sum + file.fingerprint()?));
-    !change.adds.is_empty() && change.marked.is_empty() && sum(&change.adds).is_some_and(|added| sum(&change.removes) == Some(added))
+    let sum =
+        |files: &[DataFile]| files.iter().try_fold(Fingerprint::default(), |sum, file| Some(sum + file.fingerprint()?));
+    !change.adds.is_empty()
+        && change.marked.is_empty()
+        && sum(&change.adds).is_some_and(|added| sum(&change.removes) == Some(added))
 }

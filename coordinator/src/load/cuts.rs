@@ -97,7 +97,8 @@ pub(super) fn choose(quantiles: &[Position], count: usize, kind: Option<CursorKi
         let inside = cuts.partition_point(|cut| *cut <= file.first)..cuts.partition_point(|cut| *cut <= file.last);
         if inside.len() == 1 {
             let cut = cuts[inside.start].0;
-            let is_nearer_the_end = cut.abs_diff(file.last.0) < cut.abs_diff(file.first.0) && file.last != Position::LAST;
+            let is_nearer_the_end =
+                cut.abs_diff(file.last.0) < cut.abs_diff(file.first.0) && file.last != Position::LAST;
             moved[inside.start] = if is_nearer_the_end { Position(file.last.0 + 1) } else { file.first };
         }
     }
@@ -127,14 +128,23 @@ impl Staging {
         let mut blocks = Vec::new();
         for run in &self.runs {
             let overlapping = run.blocks.iter().filter(|block| block.span.overlaps(&span));
-            blocks.extend(overlapping.map(|block| Extent { object: run.object.clone(), offset: block.offset, length: block.length }));
+            blocks.extend(overlapping.map(|block| Extent {
+                object: run.object.clone(),
+                offset: block.offset,
+                length: block.length,
+            }));
         }
         Staged { span, blocks, bad_batches: self.bad_batches.clone() }
     }
 }
 
 /// The spans for a round whose work has these weights.
-pub(super) fn spans(weights: Vec<(Position, u64)>, sizes: Sizes, kind: Option<CursorKind>, files: &[Span]) -> Vec<Span> {
+pub(super) fn spans(
+    weights: Vec<(Position, u64)>,
+    sizes: Sizes,
+    kind: Option<CursorKind>,
+    files: &[Span],
+) -> Vec<Span> {
     let count = sizes.ranges(weights.iter().map(|(_, weight)| weight).sum());
     Span::between(&choose(&quantiles(weights), count, kind, files))
 }
@@ -145,7 +155,8 @@ mod tests {
 
     fn cuts(last: i128, count: usize, kind: CursorKind, files: &[(i128, i128)]) -> Vec<i128> {
         let quantiles: Vec<_> = (0..=last).map(Position).collect();
-        let files: Vec<_> = files.iter().map(|(first, last)| Span { first: Position(*first), last: Position(*last) }).collect();
+        let files: Vec<_> =
+            files.iter().map(|(first, last)| Span { first: Position(*first), last: Position(*last) }).collect();
         choose(&quantiles, count, Some(kind), &files).into_iter().map(|cut| cut.0).collect()
     }
 

@@ -18,7 +18,13 @@ const KEYS_ARE_CHEAPER_BY: u64 = 8;
 
 impl Load {
     /// The ranges that have staged keys, each with the files that may hold them.
-    pub(super) fn key_ranges(&self, staging: &Staging, keys: &[String], files: &[&DataFile], rewrites: bool) -> Result<Vec<(Staged, KeyedFiles)>> {
+    pub(super) fn key_ranges(
+        &self,
+        staging: &Staging,
+        keys: &[String],
+        files: &[&DataFile],
+        rewrites: bool,
+    ) -> Result<Vec<(Staged, KeyedFiles)>> {
         let Some(hull) = staging.hull() else { return Ok(Vec::new()) };
         let order = RowOrder::new(self.shape.schema(), keys)?;
         let files = files.iter().map(|file| (order.span_of(&self.shape, file), *file));
@@ -52,7 +58,13 @@ impl Attempt<'_> {
         // `merge` finds some bad batches only here. The round then counts for nothing, and runs again without them.
         let mut reports = loop {
             let ranges = load.key_ranges(&staging, &keys, &files, !load.shape.takes_deletion_vectors())?;
-            let task = |(staged, files)| Task::Merge { output: output.clone(), staged, keys: keys.clone(), rule: rule.clone(), files };
+            let task = |(staged, files)| Task::Merge {
+                output: output.clone(),
+                staged,
+                keys: keys.clone(),
+                rule: rule.clone(),
+                files,
+            };
             let orders = (1..).zip(ranges).map(|(number, range)| (format!("merge {number}"), task(range)));
             let mut reports = self.crew.run(orders.collect()).await?;
             let bad_batches = self.pass_over_bad_batches(load, &mut reports)?;

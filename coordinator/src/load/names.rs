@@ -23,7 +23,14 @@ impl Names {
     pub(crate) fn output(&self, shape: &Shape, sizes: Sizes, fingerprints: bool, change_data: bool) -> Output {
         let mut exact_bounds = self.cursors.clone();
         exact_bounds.extend(self.layout.first().filter(|column| !self.cursors.contains(column)).cloned());
-        Output { shape: shape.clone(), layout: self.layout.clone(), exact_bounds, fingerprints, file_bytes: sizes.file, change_data }
+        Output {
+            shape: shape.clone(),
+            layout: self.layout.clone(),
+            exact_bounds,
+            fingerprints,
+            file_bytes: sizes.file,
+            change_data,
+        }
     }
 }
 
@@ -107,7 +114,11 @@ pub(super) fn in_table<'a>(flow: &Flow, table: &'a Schema, column: &str) -> Opti
 /// The flow's cursors and layout in a table that exists, without asking the source.
 pub(crate) fn layout_in(flow: &Flow, shape: &Shape) -> Names {
     let found = |columns: &[String]| -> Vec<String> {
-        columns.iter().filter_map(|column| in_table(flow, shape.schema(), column)).map(|field| field.name().clone()).collect()
+        columns
+            .iter()
+            .filter_map(|column| in_table(flow, shape.schema(), column))
+            .map(|field| field.name().clone())
+            .collect()
     };
     let cursors = found(cursor_columns(&flow.strategy));
     let layout = match &flow.strategy {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use reglaze_flow::{Error, Feed, Flow, KeyRule, Keyed, OnBadBatch, Resolution, Result, Settings, Strategy, Window, Windowed};
+use reglaze_flow::{
+    CursorKind, Error, Feed, Flow, KeyRule, Keyed, OnBadBatch, Resolution, Result, Settings, Strategy, Window, Windowed,
+};
 use reglaze_lake::{Shape, Snapshot};
 use reglaze_ledger::Ledger;
 use reglaze_plan::{Accepted, Bounds, Doom, Intake, Outcome, Part, Task};
@@ -81,7 +83,8 @@ impl Planner<'_> {
             return Ok(None);
         };
 
-        let follower = Follower { flow, transform: stages.as_ref().map(|(_, transform)| transform), table: shape.schema() };
+        let follower =
+            Follower { flow, transform: stages.as_ref().map(|(_, transform)| transform), table: shape.schema() };
         let mut names = follower.names()?;
         let window = outcome.resolved.as_ref().map_or(Window::EVERYTHING, |resolved| resolved.window.clone());
         let has_no_anchor = windowing.is_some_and(|windowing| windowing.has_no_anchor);
@@ -155,7 +158,10 @@ impl Planner<'_> {
         let Some(rule) = self.flow.strategy.window_rule() else {
             return match surveyor {
                 Surveyor::Here(_) if window_first => Ok(None),
-                _ => Ok(Some((self.survey(view, surveyor, window_first.then_some(&Window::EVERYTHING), table).await?, None))),
+                _ => Ok(Some((
+                    self.survey(view, surveyor, window_first.then_some(&Window::EVERYTHING), table).await?,
+                    None,
+                ))),
             };
         };
         let mut columns = match window_first {
@@ -190,12 +196,19 @@ impl Planner<'_> {
         Err(Error::permanent("the cursor's type changes from one read to the next; fix it in types"))
     }
 
-    async fn survey(&self, view: &mut dyn View, surveyor: &mut Surveyor<'_, '_>, window: Option<&Window>, table: Option<&Snapshot>) -> Result<Columns> {
+    async fn survey(
+        &self,
+        view: &mut dyn View,
+        surveyor: &mut Surveyor<'_, '_>,
+        window: Option<&Window>,
+        table: Option<&Snapshot>,
+    ) -> Result<Columns> {
         let (flow, mut findings) = (self.flow, Vec::new());
         let surveys = view.surveys(window)?;
         match surveyor {
             Surveyor::Crew(crew) => {
-                let orders = (1..).zip(surveys).map(|(number, survey)| (format!("survey {number}"), Task::Survey(survey)));
+                let orders =
+                    (1..).zip(surveys).map(|(number, survey)| (format!("survey {number}"), Task::Survey(survey)));
                 findings.extend(crew.run(orders.collect()).await?.into_iter().map(|report| report.finding));
             }
             Surveyor::Here(scratch) => {
@@ -251,12 +264,21 @@ impl Planner<'_> {
         Some(self.request.predicate.as_ref().unwrap_or(predicate))
     }
 
-    async fn method(&self, follower: &Follower<'_>, names: &Names, window: &Window, has_no_anchor: bool, table: Option<&Snapshot>, part: &Part) -> Result<Method> {
+    async fn method(
+        &self,
+        follower: &Follower<'_>,
+        names: &Names,
+        window: &Window,
+        has_no_anchor: bool,
+        table: Option<&Snapshot>,
+        part: &Part,
+    ) -> Result<Method> {
         let in_window = Doom::Window { columns: names.cursors.clone(), window: window.clone() };
         let keyed = |keys, rule| follower.keyed(keys, rule).map(|(keys, rule)| Method::Keyed(keys, rule));
         Ok(match (&self.flow.strategy, table) {
             (Strategy::Keyed(Keyed { keys, rule, .. }), _) => keyed(keys, rule)?,
-            (Strategy::Window(Windowed { fallback_keys: Some(keys), .. }), _) if has_no_anchor => match keys.is_empty() {
+            (Strategy::Window(Windowed { fallback_keys: Some(keys), .. }), _) if has_no_anchor => match keys.is_empty()
+            {
                 false => keyed(keys, &KeyRule::Overwrite)?,
                 true => {
                     return Err(Error::permanent(
@@ -277,9 +299,18 @@ impl Planner<'_> {
                 }
                 // A new column, or one that the transform computes, may differ although the row is the same.
                 let incoming = follower.transform.map(Transform::schema).into_iter().flat_map(|schema| schema.fields());
-                let added: Vec<_> = self.flow.columns.transform.add.iter().map(|(name, _)| self.flow.columns.transform.final_name(name)).collect();
+                let added: Vec<_> = self
+                    .flow
+                    .columns
+                    .transform
+                    .add
+                    .iter()
+                    .map(|(name, _)| self.flow.columns.transform.final_name(name))
+                    .collect();
                 let stored = table.shape.schema();
-                let shared = incoming.filter(|field| !added.contains(field.name())).filter_map(|field| find_column(stored, field.name(), "").ok());
+                let shared = incoming
+                    .filter(|field| !added.contains(field.name()))
+                    .filter_map(|field| find_column(stored, field.name(), "").ok());
                 Method::AddMissing(in_window, shared.map(|index| stored.field(index).name().clone()).collect())
             }
             (Strategy::Append(_), _) => Method::Replace(Doom::Nothing),
@@ -292,7 +323,8 @@ impl Planner<'_> {
         let exact = |columns: &[String], role| -> Result<Vec<String>> {
             columns.iter().map(|column| Ok(source.field(find_column(source, column, role)?).name().clone())).collect()
         };
-        let mut selection = Selection { cursors: exact(cursor_columns(strategy), "cursor_column")?, window, whole_groups: Vec::new() };
+        let mut selection =
+            Selection { cursors: exact(cursor_columns(strategy), "cursor_column")?, window, whole_groups: Vec::new() };
         if let Strategy::Keyed(Keyed { keys, rule: KeyRule::Groups { .. }, .. }) = strategy
             && selection.window != Window::EVERYTHING
         {
@@ -300,22 +332,34 @@ impl Planner<'_> {
         }
         // Where the predicate bounds a column that comes straight from the source, the source can do the cutting.
         let ranges = self.predicate().map(|sql| Predicate::new(sql, shape.schema(), self.moment())).transpose()?;
-        for (column, window) in ranges.iter().flat_map(Predicate::ranges) {
+        for (column, window) in ranges.iter().flat_map(Predicate::ranges).filter(|(_, window)| can_be_asked(window)) {
             let comes_from = source.fields().iter().filter(|field| !is_added(flow, field.name())).find(|field| {
                 let stored = in_table(flow, shape.schema(), field.name()).filter(|stored| *stored.name() == column);
                 stored.is_some_and(|stored| cursor_kind(stored.data_type()) == cursor_kind(field.data_type()))
             });
             if let Some(field) = comes_from.filter(|_| names.layout.first().is_none_or(|layout| *layout == column)) {
-                (selection.cursors, selection.window, names.layout) = (vec![field.name().clone()], window, vec![column]);
+                (selection.cursors, selection.window, names.layout) =
+                    (vec![field.name().clone()], window, vec![column]);
                 break;
             }
         }
         Ok(selection)
     }
 
-    fn intake(&self, shared: serde_json::Value, settled: &Settled, selection: Selection, shape: &Shape, names: &Names, method: &Method) -> Intake {
+    fn intake(
+        &self,
+        shared: serde_json::Value,
+        settled: &Settled,
+        selection: Selection,
+        shape: &Shape,
+        names: &Names,
+        method: &Method,
+    ) -> Intake {
         let sequence = match method {
-            Method::Keyed(_, KeyRule::Groups { sequence_by, .. } | KeyRule::Merge { sequence_by: Some(sequence_by), .. }) => Some(sequence_by.clone()),
+            Method::Keyed(
+                _,
+                KeyRule::Groups { sequence_by, .. } | KeyRule::Merge { sequence_by: Some(sequence_by), .. },
+            ) => Some(sequence_by.clone()),
             _ => None,
         };
         Intake {
@@ -325,7 +369,10 @@ impl Planner<'_> {
             predicate: self.predicate().cloned(),
             shape: shape.clone(),
             sequence,
-            survives_bad_batches: matches!(self.flow.strategy.feed(), Some(Feed::Stream { on_bad_batch: OnBadBatch::Skip, .. })),
+            survives_bad_batches: matches!(
+                self.flow.strategy.feed(),
+                Some(Feed::Stream { on_bad_batch: OnBadBatch::Skip, .. })
+            ),
             not_null: names.not_null.clone(),
             key_sets: [&names.unique, &names.unique_key].into_iter().filter(|keys| !keys.is_empty()).cloned().collect(),
         }
@@ -335,4 +382,10 @@ impl Planner<'_> {
 /// Whether the transform computes a column of this name.
 fn is_added(flow: &Flow, column: &str) -> bool {
     flow.columns.transform.add.iter().any(|(name, _)| name.eq_ignore_ascii_case(column))
+}
+
+/// A predicate's range may be empty, or end just past a text in a NUL, which no database takes.
+fn can_be_asked(window: &Window) -> bool {
+    let is_text = window.start.iter().chain(&window.end).any(|bound| bound.kind() == CursorKind::Text);
+    !is_text && (window.end.is_none() || window.start < window.end)
 }

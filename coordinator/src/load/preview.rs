@@ -53,7 +53,8 @@ pub async fn preview(settings: &Settings, access: &dyn Access, request: &Accepte
         request.refusal.clone().map_or(Ok(()), Err)?;
         let flow = settings.flow(&request.flow)?;
         let (target, ledger) = (Target::open(access, flow).await?, Ledger::find(&settings.state).await?);
-        let planner = Planner { settings, ledger: ledger.as_ref(), source: access.source(flow), flow, request, target: &target };
+        let planner =
+            Planner { settings, ledger: ledger.as_ref(), source: access.source(flow), flow, request, target: &target };
         let scratch = tempfile::tempdir().or_permanent("making a temporary folder")?;
         let mut outcome = Outcome::new(request, part, Status::Queued);
         let load = planner.prepare(Surveyor::Here(&Store::folder(scratch.path())?), &mut outcome).await?;
@@ -108,12 +109,15 @@ impl Preview {
         if !matches!(load.method, Method::AddMissing(..)) {
             (self.files_inside, self.files_at_edges) = (scope.covered.len(), scope.edges.len());
         }
-        self.files_by_key = !load.reload && (matches!(load.method, Method::Keyed(..)) || !load.names.unique_key.is_empty());
+        self.files_by_key =
+            !load.reload && (matches!(load.method, Method::Keyed(..)) || !load.names.unique_key.is_empty());
         let old = load.snapshot.as_ref().map(|snapshot| &snapshot.shape);
         let is_new = |name: &&String| old.is_some_and(|old| old.schema().index_of(name).is_err());
-        self.new_columns = load.shape.schema().fields().iter().map(|field| field.name()).filter(is_new).cloned().collect();
+        self.new_columns =
+            load.shape.schema().fields().iter().map(|field| field.name()).filter(is_new).cloned().collect();
         let protocol = load.shape.protocol();
-        self.new_protocol = (planner.target.folder.is_none() && old.is_none_or(|old| old.protocol() != protocol)).then_some(protocol);
+        self.new_protocol =
+            (planner.target.folder.is_none() && old.is_none_or(|old| old.protocol() != protocol)).then_some(protocol);
         Ok(())
     }
 }
@@ -121,12 +125,19 @@ impl Preview {
 fn explain(strategy: &reglaze_flow::Strategy, predicate: Option<&str>) -> String {
     use reglaze_flow::Strategy::{Append, Keyed, Overwrite, ReplaceWhere, Window};
     match strategy {
-        Window(windowed) if windowed.unique_key.is_empty() => "replaces the table's rows in the window with the source's".to_owned(),
-        Window(windowed) => format!("replaces the window, and deletes rows outside it whose {} was read", windowed.unique_key.join(", ")),
+        Window(windowed) if windowed.unique_key.is_empty() => {
+            "replaces the table's rows in the window with the source's".to_owned()
+        }
+        Window(windowed) => format!(
+            "replaces the window, and deletes rows outside it whose {} was read",
+            windowed.unique_key.join(", ")
+        ),
         ReplaceWhere { predicate: own, .. } => format!("replaces the rows where {}", predicate.unwrap_or(own)),
         Overwrite { .. } => "replaces every row".to_owned(),
         Append(Feed::Stream { .. }) => "adds each new batch, once".to_owned(),
-        Append(Feed::Cursor(_)) => "adds the rows above the greatest cursor, and those at it that the table lacks".to_owned(),
+        Append(Feed::Cursor(_)) => {
+            "adds the rows above the greatest cursor, and those at it that the table lacks".to_owned()
+        }
         Append(Feed::Whole) => "adds every row that is read".to_owned(),
         Keyed(keyed) => {
             let keys = keyed.keys.join(", ");
@@ -138,7 +149,9 @@ fn explain(strategy: &reglaze_flow::Strategy, predicate: Option<&str>) -> String
                         OnTie::Append => "is added",
                         OnTie::Ignore => "is ignored",
                     };
-                    format!("for each {keys}, a batch with a higher {sequence_by} puts its {rows} in place of the table's; a tie {tie}")
+                    format!(
+                        "for each {keys}, a batch with a higher {sequence_by} puts its {rows} in place of the table's; a tie {tie}"
+                    )
                 }
                 KeyRule::Merge { sequence_by, cursor } => match sequence_by.as_ref().or(cursor.as_ref()) {
                     Some(column) => format!("keeps one row for each {keys}: the one with the highest {column}"),

@@ -76,8 +76,13 @@ impl Reading {
             let remedy = if is_said { "" } else { " (on_bad_batch = \"skip\" passes such a batch over)" };
             return Err(Error::bad_batch(format!("{error}{remedy}")));
         }
-        let mut warnings: Vec<_> = named.take(BAD_BATCHES_SHOWN).map(|error| format!("passed over a bad batch: {error}")).collect();
-        warnings.extend(bad.len().checked_sub(BAD_BATCHES_SHOWN + 1).map(|more| format!("passed over {} more bad batches", more + 1)));
+        let mut warnings: Vec<_> =
+            named.take(BAD_BATCHES_SHOWN).map(|error| format!("passed over a bad batch: {error}")).collect();
+        warnings.extend(
+            bad.len()
+                .checked_sub(BAD_BATCHES_SHOWN + 1)
+                .map(|more| format!("passed over {} more bad batches", more + 1)),
+        );
         Ok((bad.into_keys().collect(), warnings))
     }
 }
@@ -93,7 +98,8 @@ impl Load {
                 let kind = quantiles.first().map(|cursor| cursor.kind());
                 let cuts = choose(&quantiles.iter().map(Position::of).collect::<Vec<_>>(), count, kind, files);
                 let cuts = cuts.into_iter().filter_map(|cut| cut.cursor(kind?));
-                let cuts: Vec<_> = cuts.filter(|cut| window.contains(cut) && Some(cut) != window.start.as_ref()).collect();
+                let cuts: Vec<_> =
+                    cuts.filter(|cut| window.contains(cut) && Some(cut) != window.start.as_ref()).collect();
                 let spans = Span::between(&cuts.iter().map(Position::of).collect::<Vec<_>>());
                 let starts = std::iter::once(window.start.clone()).chain(cuts.iter().cloned().map(Some));
                 let ends = cuts.iter().cloned().map(Some).chain([window.end.clone()]);
@@ -157,7 +163,8 @@ impl Attempt<'_> {
             let staging = haul.staging(|report| report.key_runs.first_mut().map(std::mem::take).unwrap_or_default());
             let kind = RowOrder::new(load.shape.schema(), keys)?.kind();
             let staged = spans(staging.weights(), load.sizes, kind, &[]).into_iter().map(|span| staging.within(span));
-            let order = |(number, staged)| (format!("check unique {number}"), Task::Unique { staged, keys: keys.clone() });
+            let order =
+                |(number, staged)| (format!("check unique {number}"), Task::Unique { staged, keys: keys.clone() });
             self.crew.run((1..).zip(staged.filter(|staged| !staged.blocks.is_empty())).map(order).collect()).await?;
         }
         Ok(haul)
@@ -173,5 +180,7 @@ impl Attempt<'_> {
 }
 
 pub(super) fn too_few_rows(rows: u64, least: u64) -> Error {
-    Error::permanent(format!("the check min_rows failed: {rows} rows were read, and it asks for {least}; mend the source, or change checks"))
+    Error::permanent(format!(
+        "the check min_rows failed: {rows} rows were read, and it asks for {least}; mend the source, or change checks"
+    ))
 }

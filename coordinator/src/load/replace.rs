@@ -25,7 +25,8 @@ impl Load {
 
     /// Whether the reading jobs write the table's files themselves.
     pub(super) fn writes_at_once(&self, portions: &[Portion]) -> bool {
-        let waits = !self.names.unique_key.is_empty() || self.reading.as_ref().is_some_and(|read| read.survives_bad_batches());
+        let waits =
+            !self.names.unique_key.is_empty() || self.reading.as_ref().is_some_and(|read| read.survives_bad_batches());
         let layout_is_free = match &self.method {
             Method::Replace(doom) => *doom == Doom::Nothing || self.names.layout.is_empty(),
             Method::AddMissing(..) => false,
@@ -35,14 +36,25 @@ impl Load {
     }
 
     /// Each span's share of the scope, the jobs for the other files, and the change that needs no job.
-    pub(super) fn share_out(&self, mut scope: Scope, spans: &[Span], output: &Output) -> (Vec<Replace>, Vec<Order>, Change) {
+    pub(super) fn share_out(
+        &self,
+        mut scope: Scope,
+        spans: &[Span],
+        output: &Output,
+    ) -> (Vec<Replace>, Vec<Order>, Change) {
         if let Method::AddMissing(_, columns) = &self.method {
-            return (spans.iter().map(|span| scope.show(&self.shape, *span, columns)).collect(), Vec::new(), Change::default());
+            return (
+                spans.iter().map(|span| scope.show(&self.shape, *span, columns)).collect(),
+                Vec::new(),
+                Change::default(),
+            );
         }
         let shares = scope.deal(&self.shape, self.sizes, spans);
         let (removes, rest) = scope.rest(&self.shape, self.sizes, output.change_data);
         let rows = removes.iter().filter_map(DataFile::rows).sum();
-        let order = |(number, replace)| (format!("rewrite {number}"), Task::Write { output: output.clone(), staged: Staged::NOTHING, replace });
+        let order = |(number, replace)| {
+            (format!("rewrite {number}"), Task::Write { output: output.clone(), staged: Staged::NOTHING, replace })
+        };
         let orders = (1..).zip(rest).map(order).collect();
         (shares, orders, Change { removes, rows_deleted: rows, rows_in_window: rows, ..Change::default() })
     }
@@ -88,7 +100,11 @@ impl Attempt<'_> {
         let kind = RowOrder::new(load.shape.schema(), &load.names.layout)?.kind();
         let spans = spans(staging.weights(), load.sizes, kind, &scope.spans(&load.shape));
         let (shares, rewrites, change) = load.share_out(scope, &spans, &output);
-        let tasks = spans.into_iter().zip(shares).map(|(span, replace)| Task::Write { output: output.clone(), staged: staging.within(span), replace });
+        let tasks = spans.into_iter().zip(shares).map(|(span, replace)| Task::Write {
+            output: output.clone(),
+            staged: staging.within(span),
+            replace,
+        });
         let orders = (1..).zip(tasks).map(|(number, task)| (format!("write {number}"), task)).chain(rewrites);
         Ok(absorb(change, self.crew.run(orders.collect()).await?))
     }
@@ -103,12 +119,19 @@ impl Attempt<'_> {
     async fn find_moved_rows(&mut self, load: &Load, haul: &mut Haul, scope: &mut Scope) -> Result<()> {
         let staging = haul.staging(|report| report.key_runs.pop().unwrap_or_default());
         let covered: std::collections::HashSet<&str> = scope.covered.iter().map(|file| file.path.as_str()).collect();
-        let outside: Vec<&DataFile> = load.files().iter().filter(|file| !covered.contains(file.path.as_str())).collect();
+        let outside: Vec<&DataFile> =
+            load.files().iter().filter(|file| !covered.contains(file.path.as_str())).collect();
         let keys = &load.names.unique_key;
         let ranges = load.key_ranges(&staging, keys, &outside, false)?.into_iter();
-        let tasks = ranges.map(|(staged, files)| (staged, [files.owned, files.shared].concat())).filter(|(_, files)| !files.is_empty());
-        let tasks = tasks.map(|(staged, files)| Task::Match { shape: load.shape.clone(), staged, keys: keys.clone(), files });
-        let reports = self.crew.run((1..).zip(tasks).map(|(number, task)| (format!("match keys {number}"), task)).collect()).await?;
+        let tasks = ranges
+            .map(|(staged, files)| (staged, [files.owned, files.shared].concat()))
+            .filter(|(_, files)| !files.is_empty());
+        let tasks =
+            tasks.map(|(staged, files)| Task::Match { shape: load.shape.clone(), staged, keys: keys.clone(), files });
+        let reports = self
+            .crew
+            .run((1..).zip(tasks).map(|(number, task)| (format!("match keys {number}"), task)).collect())
+            .await?;
         scope.add_deletions(load.files(), reports.into_iter().flat_map(|report| report.deletions));
         Ok(())
     }

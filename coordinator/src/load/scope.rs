@@ -32,7 +32,8 @@ impl Scope {
         let order = Order::new(shape.schema(), &load.names.layout)?;
         let mut scope = Self { doom: doom.clone(), order, covered: Vec::new(), edges: Vec::new() };
         for file in load.files().iter().filter(|_| *doom != Doom::Nothing) {
-            let held: Vec<_> = ranges.iter().map(|(columns, window)| Held::in_file(shape, file, columns, window)).collect();
+            let held: Vec<_> =
+                ranges.iter().map(|(columns, window)| Held::in_file(shape, file, columns, window)).collect();
             if is_exact && held.iter().all(|held| *held == Held::All) {
                 scope.covered.push(file.clone());
             } else if !held.contains(&Held::None) {
@@ -77,7 +78,8 @@ impl Scope {
         for edge in &mut self.edges {
             edge.deletions.extend(by_path.remove(&edge.file.path).unwrap_or_default());
         }
-        let others = files.iter().filter_map(|file| Some(Edge { deletions: by_path.remove(&file.path)?, file: file.clone() }));
+        let others =
+            files.iter().filter_map(|file| Some(Edge { deletions: by_path.remove(&file.path)?, file: file.clone() }));
         self.edges.extend(others);
     }
 
@@ -119,11 +121,16 @@ impl Scope {
 
     /// The files that no job has been dealt: those that can be dropped as they are, and jobs for the rest.
     pub(super) fn rest(mut self, shape: &Shape, sizes: Sizes, change_data: bool) -> (Vec<DataFile>, Vec<Replace>) {
-        let (dropped, covered): (Vec<_>, Vec<_>) = self.covered.into_iter().partition(|file| file.rows().is_some() && !change_data);
+        let (dropped, covered): (Vec<_>, Vec<_>) =
+            self.covered.into_iter().partition(|file| file.rows().is_some() && !change_data);
         self.edges.sort_by_cached_key(|edge| self.order.span_of(shape, &edge.file));
         let empty = Replace { doom: self.doom, ..Replace::default() };
-        let covered = grouped(covered, sizes.job, DataFile::row_bytes).into_iter().map(|covered| Replace { covered, ..empty.clone() });
-        let edges = grouped(self.edges, sizes.job, |edge| edge.file.row_bytes()).into_iter().map(|edges| Replace { edges, ..empty.clone() });
+        let covered = grouped(covered, sizes.job, DataFile::row_bytes)
+            .into_iter()
+            .map(|covered| Replace { covered, ..empty.clone() });
+        let edges = grouped(self.edges, sizes.job, |edge| edge.file.row_bytes())
+            .into_iter()
+            .map(|edges| Replace { edges, ..empty.clone() });
         (dropped, covered.chain(edges).collect())
     }
 }

@@ -34,15 +34,25 @@ impl Planner<'_> {
     }
 
     /// The cursor's kind: by the source's columns if they are known and have values, or else as well as it can be told.
-    pub(super) fn cursor_kind(&self, rule: &WindowRule, part: &Part, source: Option<&Schema>, table: Option<&Snapshot>) -> Result<CursorKind> {
+    pub(super) fn cursor_kind(
+        &self,
+        rule: &WindowRule,
+        part: &Part,
+        source: Option<&Schema>,
+        table: Option<&Snapshot>,
+    ) -> Result<CursorKind> {
         let mut found: Option<(&String, CursorKind)> = None;
         for column in &rule.columns {
             let in_source = match source {
                 Some(source) => Some(source.field(find_column(source, column, "cursor_column")?).data_type().clone()),
                 None => self.flow.columns.types.get(column).map(arrow_type),
             };
-            let stored = table.and_then(|table| in_table(self.flow, table.shape.schema(), column)).map(|field| field.data_type());
-            let Some(data_type) = in_source.as_ref().filter(|kind| **kind != DataType::Null).or(stored) else { continue };
+            let stored = table
+                .and_then(|table| in_table(self.flow, table.shape.schema(), column))
+                .map(|field| field.data_type());
+            let Some(data_type) = in_source.as_ref().filter(|kind| **kind != DataType::Null).or(stored) else {
+                continue;
+            };
             let kind = cursor_kind(data_type).ok_or_else(|| {
                 Error::permanent(format!(
                     "the cursor {column:?} is of type {}; use a date, a timestamp, an integer or text, or say how to read it in types",
@@ -56,18 +66,28 @@ impl Planner<'_> {
                 )));
             }
             if let Some((other, _)) = found.filter(|(_, other)| *other != kind) {
-                return Err(Error::permanent(format!("the cursors {other:?} and {column:?} differ in type; give them one in types")));
+                return Err(Error::permanent(format!(
+                    "the cursors {other:?} and {column:?} differ in type; give them one in types"
+                )));
             }
             found = Some((column, kind));
         }
         Ok(found.map_or_else(|| rule.guess_kind(&self.asked(part)), |(_, kind)| kind))
     }
 
-    pub(super) async fn resolve(&self, rule: &WindowRule, part: &Part, kind: CursorKind, table: Option<&Snapshot>) -> Result<Windowing> {
+    pub(super) async fn resolve(
+        &self,
+        rule: &WindowRule,
+        part: &Part,
+        kind: CursorKind,
+        table: Option<&Snapshot>,
+    ) -> Result<Windowing> {
         if let Some(resolved) = &part.resolved {
             let Window { start, end, .. } = &resolved.window;
             if start.iter().chain(end).any(|bound| bound.kind() != kind) {
-                return Err(Error::permanent("the cursor's type has changed since this window was decided; send a new request"));
+                return Err(Error::permanent(
+                    "the cursor's type has changed since this window was decided; send a new request",
+                ));
             }
             return Ok(Windowing { kind, resolution: Resolution::Window(resolved.clone()), has_no_anchor: false });
         }
@@ -97,7 +117,11 @@ impl Planner<'_> {
     pub(super) async fn has_rows_in(&self, table: &Snapshot, columns: &[String], window: &Window) -> Result<bool> {
         let shape = &table.shape;
         let indices: Vec<_> = columns.iter().filter_map(|column| shape.schema().index_of(column).ok()).collect();
-        for file in table.files.iter().filter(|file| !indices.is_empty() && Held::in_file(shape, file, columns, window) != Held::None) {
+        for file in table
+            .files
+            .iter()
+            .filter(|file| !indices.is_empty() && Held::in_file(shape, file, columns, window) != Held::None)
+        {
             let mut chunks = self.target.table.read(shape, file, Some(&indices)).await?;
             while let Some(chunk) = chunks.try_next().await? {
                 if in_window(chunk.into_live()?.columns(), window)?.true_count() > 0 {

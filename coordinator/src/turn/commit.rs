@@ -60,7 +60,8 @@ async fn append_to_log(target: &Target, decided: &Decided, is_takeover: bool) ->
             return Ok(Some(version));
         }
         let theirs = target.table.commit_at(version).await?;
-        let theirs = theirs.ok_or_else(|| Error::transient(format!("version {version} is taken, but cannot be read")))?;
+        let theirs =
+            theirs.ok_or_else(|| Error::transient(format!("version {version} is taken, but cannot be read")))?;
         match judge(decided, &theirs) {
             Verdict::Mine => return Ok(Some(version)),
             Verdict::Conflicting => return Ok(None),

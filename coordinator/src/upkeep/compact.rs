@@ -18,16 +18,26 @@ impl Attempt<'_> {
         self.outcome.version = Some(snapshot.version);
         let names = layout_in(self.flow, shape);
         let order = Order::new(shape.schema(), &names.layout)?;
-        let sizes = Sizes::new(self.coordinator.settings.resources.file_size, snapshot.files.iter().map(DataFile::row_bytes).sum());
+        let sizes = Sizes::new(
+            self.coordinator.settings.resources.file_size,
+            snapshot.files.iter().map(DataFile::row_bytes).sum(),
+        );
 
         let mut partitions: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for file in &snapshot.files {
             partitions.entry(file.partition()).or_default().push((order.span_of(shape, file), file));
         }
         let output = names.output(shape, sizes, !matches!(self.flow.strategy, Strategy::Keyed(_)), false);
-        let task = |compact| Task::Write { output: output.clone(), staged: Staged::NOTHING, replace: Replace { compact, ..Replace::default() } };
+        let task = |compact| Task::Write {
+            output: output.clone(),
+            staged: Staged::NOTHING,
+            replace: Replace { compact, ..Replace::default() },
+        };
         let groups = partitions.into_values().flat_map(|files| groups(files, sizes));
-        let reports = self.crew.run((1..).zip(groups).map(|(number, files)| (format!("compact {number}"), task(files))).collect()).await?;
+        let reports = self
+            .crew
+            .run((1..).zip(groups).map(|(number, files)| (format!("compact {number}"), task(files))).collect())
+            .await?;
 
         let mut change = Change::default();
         reports.into_iter().for_each(|report| change.absorb(report.change));

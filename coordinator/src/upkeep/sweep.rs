@@ -39,9 +39,13 @@ impl Coordinator {
             };
             let is_over = |path: &Path| AttemptId::of_file(path).is_some_and(|attempt| latest.has_settled(attempt));
             // A folder has no log. Its files are those that have left `_reglaze`.
-            let is_unused = |path: &Path| named.as_ref().map_or(path.as_ref().starts_with("_reglaze/"), |named| !named.contains_key(path));
+            let is_unused = |path: &Path| {
+                named.as_ref().map_or(path.as_ref().starts_with("_reglaze/"), |named| !named.contains_key(path))
+            };
             let objects = target.store().list(&Path::default()).await?;
-            let mut swept = delete(target.store(), objects, |object| is_over(&object.location) && is_unused(&object.location)).await?;
+            let mut swept =
+                delete(target.store(), objects, |object| is_over(&object.location) && is_unused(&object.location))
+                    .await?;
             swept.files += target.store().delete_partial(&is_over).await?;
             Ok::<_, reglaze_flow::Error>(swept)
         };

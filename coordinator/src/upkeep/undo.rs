@@ -34,14 +34,21 @@ fn only_in<'a>(files: &'a Files, others: &'a Files) -> impl Iterator<Item = &'a 
 impl Attempt<'_> {
     pub(crate) async fn undo(&mut self, request_id: &str) -> Result<Decision> {
         let table = &self.target.table;
-        let commits = entries(table, usize::MAX).await?.into_iter().filter_map(|entry| Some((entry.version, entry.note?)));
+        let commits =
+            entries(table, usize::MAX).await?.into_iter().filter_map(|entry| Some((entry.version, entry.note?)));
         let commits: Vec<(u64, Note)> = commits.filter(|(_, note)| note.request_id == request_id).collect();
         let current = table.snapshot().await?.filter(|_| !commits.is_empty()).ok_or_else(|| {
-            Error::permanent(format!("the log of {} has no commit of the request {request_id}, so there is nothing to undo", table.store()))
+            Error::permanent(format!(
+                "the log of {} has no commit of the request {request_id}, so there is nothing to undo",
+                table.store()
+            ))
         })?;
         current.shape.check_writable()?;
         if current.shape.append_only() {
-            return Err(Error::permanent(format!("{} has delta.appendOnly, so no row can be taken out of it", table.store())));
+            return Err(Error::permanent(format!(
+                "{} has delta.appendOnly, so no row can be taken out of it",
+                table.store()
+            )));
         }
 
         // The table as it will be, wound back one commit at a time, newest first.
@@ -88,8 +95,16 @@ impl Attempt<'_> {
             change.removes.push(file.clone());
         }
         progress.read(progress_id).await?;
-        let transactions = (progress_id != progress_now).then(|| (progress.app_id(), progress_id)).into_iter().collect();
-        self.commit(Proposal { action: "undo", base: Some(&current), shape: &shape, change, footprint: Footprint::Everything, transactions })
+        let transactions =
+            (progress_id != progress_now).then(|| (progress.app_id(), progress_id)).into_iter().collect();
+        self.commit(Proposal {
+            action: "undo",
+            base: Some(&current),
+            shape: &shape,
+            change,
+            footprint: Footprint::Everything,
+            transactions,
+        })
     }
 
     async fn require_present(&self, file: &DataFile) -> Result<()> {

@@ -57,7 +57,10 @@ impl Coordinator {
             let id = self.next_turn(&target, &Turn { request_id: request.id.clone(), part: 0 }).await?;
             let whole = whole_window(&request, &flow.strategy);
             let (crew, outcome) = (Crew::new(self, flow, &whole, id), Outcome::new(&whole, 0, Status::Running));
-            let compared = Box::pin(Attempt { coordinator: self, flow, request: &whole, target: &target, id, crew, outcome }.compare()).await;
+            let compared = Box::pin(
+                Attempt { coordinator: self, flow, request: &whole, target: &target, id, crew, outcome }.compare(),
+            )
+            .await;
             self.settle(&target, id, Decision::Abort).await?;
             hold.release().await;
             let mut verification = compared?;
@@ -77,10 +80,18 @@ fn whole_window(request: &Accepted, strategy: &Strategy) -> Accepted {
 fn repair(request: &Accepted, strategy: &Strategy, differences: &[Difference]) -> Option<Accepted> {
     let part = |difference: &Difference| {
         let (start_reason, end_reason) = ("verify".to_owned(), "verify".to_owned());
-        let resolved = Resolved { window: difference.window.clone(), start_reason, end_reason, typed: true, fixed: true, warnings: Vec::new() };
+        let resolved = Resolved {
+            window: difference.window.clone(),
+            start_reason,
+            end_reason,
+            typed: true,
+            fixed: true,
+            warnings: Vec::new(),
+        };
         Part { resolved: Some(resolved), ..Part::default() }
     };
-    let parts = if strategy.window_rule().is_some() { differences.iter().map(part).collect() } else { vec![Part::default()] };
+    let parts =
+        if strategy.window_rule().is_some() { differences.iter().map(part).collect() } else { vec![Part::default()] };
     (!differences.is_empty()).then(|| Accepted { id: format!("repair-{}", new_request_id()), parts, ..request.clone() })
 }
 
@@ -88,10 +99,19 @@ impl Attempt<'_> {
     async fn compare(&mut self) -> Result<Verification> {
         let load = self.plan().await?;
         let window = self.outcome.resolved.as_ref().map_or(Window::EVERYTHING, |resolved| resolved.window.clone());
-        let mut verification =
-            Verification { window, extent: None, table_rows: 0, source_rows: 0, differences: Vec::new(), warnings: Vec::new(), repair: None };
+        let mut verification = Verification {
+            window,
+            extent: None,
+            table_rows: 0,
+            source_rows: 0,
+            differences: Vec::new(),
+            warnings: Vec::new(),
+            repair: None,
+        };
         if let Some(mut load) = load {
-            let Method::Replace(doom) = &load.method else { return Err(Error::permanent("the table has no cursor values to compare by")) };
+            let Method::Replace(doom) = &load.method else {
+                return Err(Error::permanent("the table has no cursor values to compare by"));
+            };
             let (only, scope): (Doom, _) = (doom.clone(), load.scope(self.moment())?);
             let files: Vec<DataFile> = scope.files().cloned().collect();
             let (extent, mut cuts) = cuts(&load, &files)?;
@@ -99,16 +119,21 @@ impl Attempt<'_> {
             let ranges = Ranges { columns: load.names.cursors.clone(), cuts };
 
             let portions = load.portions(self.flow.slices, &[]).into_iter();
-            let mut orders: Vec<_> = portions.filter_map(|portion| load.read_order(portion, Sink::Sums(ranges.clone()))).collect();
+            let mut orders: Vec<_> =
+                portions.filter_map(|portion| load.read_order(portion, Sink::Sums(ranges.clone()))).collect();
             let reads = orders.len();
-            let sum = |files| Task::Sum { shape: load.shape.clone(), files, only: only.clone(), ranges: ranges.clone() };
+            let sum =
+                |files| Task::Sum { shape: load.shape.clone(), files, only: only.clone(), ranges: ranges.clone() };
             let groups = grouped(files, load.sizes.job, DataFile::row_bytes);
             orders.extend((1..).zip(groups).map(|(number, files)| (format!("sum {number}"), sum(files))));
 
             // For each range, the source's fingerprint and the table's.
             let mut sums: BTreeMap<usize, [Fingerprint; 2]> = BTreeMap::new();
             for (job, report) in self.read(&mut load, orders).await?.reports.into_iter().enumerate() {
-                report.sums.into_iter().for_each(|(range, sum)| sums.entry(range).or_default()[usize::from(job >= reads)] += sum);
+                report
+                    .sums
+                    .into_iter()
+                    .for_each(|(range, sum)| sums.entry(range).or_default()[usize::from(job >= reads)] += sum);
             }
             verification.extent = extent;
             verification.tally(&ranges.cuts, sums);
@@ -129,10 +154,12 @@ impl Verification {
             match self.differences.last_mut() {
                 _ if source == table => {}
                 Some(last) if follows_a_difference => {
-                    (last.window.end, last.source_rows, last.table_rows) = (end, last.source_rows + source.rows, last.table_rows + table.rows);
+                    (last.window.end, last.source_rows, last.table_rows) =
+                        (end, last.source_rows + source.rows, last.table_rows + table.rows);
                 }
                 _ => {
-                    let start = range.checked_sub(1).map(|before| &cuts[before]).or(self.window.start.as_ref()).cloned();
+                    let start =
+                        range.checked_sub(1).map(|before| &cuts[before]).or(self.window.start.as_ref()).cloned();
                     let window = Window { start, end, nulls: range == 0 && self.window.nulls };
                     self.differences.push(Difference { window, table_rows: table.rows, source_rows: source.rows });
                 }
@@ -144,7 +171,9 @@ impl Verification {
 
 /// The table's extent, and cuts across it: days or months, round numbers, or for text the starts of its files.
 fn cuts(load: &Load, files: &[DataFile]) -> Result<(Option<(Cursor, Cursor)>, Vec<Cursor>)> {
-    let (Some(column), Some(kind)) = (load.names.cursors.first(), Order::new(load.shape.schema(), &load.names.layout)?.kind()) else {
+    let (Some(column), Some(kind)) =
+        (load.names.cursors.first(), Order::new(load.shape.schema(), &load.names.layout)?.kind())
+    else {
         return Ok((None, Vec::new()));
     };
     let bounds = files.iter().map(|file| load.shape.bounds(file, column)).flat_map(|bounds| [bounds.min, bounds.max]);
@@ -162,7 +191,8 @@ fn cuts(load: &Load, files: &[DataFile]) -> Result<(Option<(Cursor, Cursor)>, Ve
     while last.saturating_sub(first) / step > MOST_RANGES {
         (step, boundary) = (step * 10, if kind == CursorKind::Integer { Boundary::Value } else { Boundary::Month });
     }
-    let steps = (first.div_euclid(step)..=last.div_euclid(step) + 1).map(|multiple| Position(multiple.saturating_mul(step)));
+    let steps =
+        (first.div_euclid(step)..=last.div_euclid(step) + 1).map(|multiple| Position(multiple.saturating_mul(step)));
     let mut cuts: Vec<_> = steps.filter_map(|position| boundary.floor(position, Some(kind))?.cursor(kind)).collect();
     cuts.dedup();
     Ok((Some(extent), cuts))

@@ -1,0 +1,1 @@
+//! A coordinator and its workers, and what happens when they die.

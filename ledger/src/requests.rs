@@ -63,6 +63,11 @@ impl Ledger {
         self.store.delete(vec![open_path(id)]).await
     }
 
+    /// Deletes an ended request whose id nobody will send again.
+    pub async fn forget(&self, id: &str) -> Result<()> {
+        self.store.delete_below(&folder(id)).await
+    }
+
     /// Records how a window ended, unless that is known, and returns the outcome that counts.
     pub async fn record(&self, outcome: Outcome) -> Result<Outcome> {
         self.agree(&outcome_path(&outcome.request_id, outcome.part), outcome).await

@@ -19,23 +19,8 @@ pub struct RequestStatus {
 impl RequestStatus {
     /// The request as one outcome: its windows' bounds joined, and their counts added up.
     pub fn summary(&self) -> Outcome {
-        let mut windows = self.outcomes.iter().chain(&self.pending).cloned();
-        let first = windows.next().unwrap_or_else(|| Outcome::new(&self.request, 0, Status::Queued));
-        windows.fold(first, |earlier, mut whole| {
-            whole.status = match (earlier.status, whole.status) {
-                (_, Status::Queued) => Status::Running,
-                (Status::Committed, Status::Unchanged | Status::Skipped) | (Status::Unchanged, Status::Skipped) => {
-                    earlier.status
-                }
-                (_, status) => status,
-            };
-            whole.counts += earlier.counts;
-            whole.window.start = earlier.window.start;
-            whole.version = whole.version.or(earlier.version);
-            whole.started_at = earlier.started_at;
-            whole.warn(earlier.warnings);
-            whole
-        })
+        let windows = self.outcomes.iter().chain(&self.pending).cloned();
+        windows.reduce(Outcome::followed_by).unwrap_or_else(|| Outcome::new(&self.request, 0, Status::Queued))
     }
 }
 

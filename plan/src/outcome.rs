@@ -132,6 +132,22 @@ impl Outcome {
         }
     }
 
+    /// This window and the next as one: their bounds joined, and their counts added up.
+    pub fn followed_by(self, next: Self) -> Self {
+        let status = match (self.status, next.status) {
+            (_, Status::Queued) => Status::Running,
+            (Status::Committed, Status::Unchanged | Status::Skipped) | (Status::Unchanged, Status::Skipped) => {
+                self.status
+            }
+            (_, status) => status,
+        };
+        let mut whole = Self { status, version: next.version.or(self.version), started_at: self.started_at, ..next };
+        whole.counts += self.counts;
+        whole.window.start = self.window.start;
+        whole.warn(self.warnings);
+        whole
+    }
+
     /// The line that `--json` prints.
     pub fn to_json(&self) -> Value {
         let counts = self.counts;

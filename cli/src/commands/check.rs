@@ -1,0 +1,45 @@
+//! `check`. The settings have been read by the time that it runs, which is most of the check.
+
+use std::sync::Arc;
+
+use reglaze_flow::{Flow, Format, Result, Settings};
+use reglaze_lake::Table;
+use reglaze_ledger::Ledger;
+use reglaze_plan::{Access, Configured};
+
+use super::route;
+use crate::Exit;
+use crate::show::{self, counted, say};
+
+pub async fn check(settings: &Settings, connect: bool) -> Result<Exit> {
+    say(format_args!(
+        "the settings are sound: {}, {}",
+        counted(settings.connections.len(), "connection"),
+        counted(settings.flows.len(), "flow")
+    ));
+    let mut exit = Exit::Success;
+    if connect {
+        let mut report = |what: &str, reached: Result<()>| match reached {
+            Ok(()) => say(format_args!("{what}: ok")),
+            Err(error) => exit = exit.max(show::error(&error.within(what))),
+        };
+        report("the ledger", Ledger::find(&settings.state).await.map(drop));
+        if settings.kafka.is_some() {
+            report("Kafka", route::connect(settings).await.map(drop));
+        }
+        // One at a time, so that no limit on connections is passed.
+        for flow in settings.flows.values().filter(|flow| flow.enabled) {
+            report(&flow.name, reach(flow).await);
+        }
+    }
+    Ok(exit)
+}
+
+async fn reach(flow: &Arc<Flow>) -> Result<()> {
+    Configured.source(flow).check().await?;
+    let store = Configured.table(flow).await?;
+    match flow.destination.format {
+        Format::Delta => Table::new(store).snapshot().await?.map_or(Ok(()), |snapshot| snapshot.shape.check_writable()),
+        Format::Parquet => store.list(&"_reglaze".into()).await.map(drop),
+    }
+}

@@ -1,0 +1,114 @@
+//! The two ways that a request is run and waited for.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reglaze_coordinator::Coordinator;
+use reglaze_flow::{Context, Error, Fault, Result, Settings};
+use reglaze_ledger::Ledger;
+use reglaze_plan::{Accepted, Outcome, Status};
+use reglaze_proto::{Message, Request};
+use reglaze_queue::{Envelope, Queue, Topic};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::show::{self, show_progress};
+
+/// How long a cancelled run gets to notice, and to delete its files.
+const WIND_DOWN: Duration = Duration::from_secs(5);
+/// How long a request may go unrecorded before the sender is told what may be wrong.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+/// Runs the request in this process, and gives `ended` the outcome of each window, whatever goes wrong.
+pub async fn run_here(
+    coordinator: &Coordinator,
+    request: Accepted,
+    stop: &CancellationToken,
+    mut ended: impl FnMut(&Outcome),
+) {
+    let (ledger, mut part) = (coordinator.ledger(), 0);
+    let driving = async {
+        let driving = coordinator.drive(request.clone(), |outcome| {
+            part += 1;
+            ended(outcome);
+        });
+        let mut driving = std::pin::pin!(driving);
+        match stop.run_until_cancelled(&mut driving).await {
+            Some(driven) => driven.map(|()| true),
+            None => {
+                // It goes on running meanwhile, so that nothing which it holds can block the cancellation.
+                let both = async { tokio::join!(ledger.cancel(&request), driving).1 };
+                timeout(WIND_DOWN, both).await.map_or(Ok(false), |driven| driven.map(|()| true))
+            }
+        }
+    };
+    let driven = tokio::select! {
+        driven = driving => driven,
+        never = show_progress(ledger, &request.id) => match never {},
+    };
+    match driven {
+        Ok(true) => {}
+        Ok(false) => ended(&Outcome::new(&request, part, Status::Cancelled)),
+        Err(error) => ended(&Outcome::new(&request, part, Status::Failed).failed(error)),
+    }
+}
+
+pub async fn connect(settings: &Settings) -> Result<Arc<dyn Queue>> {
+    let missing = || {
+        Error::settings("this needs Kafka: set brokers under [kafka], or use `reglaze run`, which needs no services")
+    };
+    reglaze_queue::kafka(settings.kafka.as_ref().ok_or_else(missing)?).await
+}
+
+pub async fn send(queue: &dyn Queue, request: &Request, traceparent: Option<String>) -> Result<()> {
+    request.check().or_fault(Fault::Settings, "the request cannot be sent")?;
+    let headers = traceparent.into_iter().map(|parent| ("traceparent".to_owned(), parent)).collect();
+    queue.publish(Topic::Requests, Envelope { payload: request.encode(), headers, ..Envelope::default() }).await
+}
+
+/// Follows a request that a coordinator runs, through the ledger.
+pub async fn wait_for(ledger: &Ledger, sent: &Accepted, mut ended: impl FnMut(&Outcome)) {
+    let (id, mut part) = (&sent.id, 0);
+    let following = async {
+        let recorded = poll(ledger, || ledger.request(id));
+        let mut recorded = std::pin::pin!(recorded);
+        let request = match timeout(PATIENCE, &mut recorded).await {
+            Ok(request) => request?,
+            Err(_) => {
+                show::note(format_args!(
+                    "{}: still waiting; is a coordinator running, with the ledger {}?",
+                    sent.flow,
+                    ledger.store()
+                ));
+                recorded.await?
+            }
+        };
+        while part < request.parts.len() {
+            let outcome = poll(ledger, || ledger.outcome(id, part)).await?;
+            ended(&outcome);
+            part = if outcome.status.succeeded() { part + 1 } else { request.parts.len() };
+        }
+        Ok::<(), Error>(())
+    };
+    let followed = tokio::select! {
+        followed = following => followed,
+        never = show_progress(ledger, id) => match never {},
+    };
+    if let Err(error) = followed {
+        let error = error.within(format_args!("the request {id} goes on, but cannot be followed"));
+        ended(&Outcome::new(sent, part, Status::Failed).failed(error));
+    }
+}
+
+/// Asks often at first, and less often the longer it has taken.
+async fn poll<T, F: Future<Output = Result<Option<T>>>>(ledger: &Ledger, ask: impl Fn() -> F) -> Result<T> {
+    let least = Duration::from_millis(if ledger.store().as_folder().is_some() { 5 } else { 25 });
+    let began = Instant::now();
+    loop {
+        match ask().await {
+            Ok(Some(found)) => return Ok(found),
+            Err(error) if !error.may_pass() => return Err(error),
+            _ => sleep((began.elapsed() / 50).clamp(least, Duration::from_secs(1))).await,
+        }
+    }
+}

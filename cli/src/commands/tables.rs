@@ -1,0 +1,169 @@
+//! `history`, `undo`, `verify`, `cleanup` and `maintain`.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use reglaze_coordinator::{Coordinator, HistoryEntry, Maintained, Sender, Swept, accept};
+use reglaze_flow::{Flow, Result, Settings};
+use reglaze_plan::{Configured, Status};
+use reglaze_proto::Request;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::load::Printed;
+use super::{for_flow, requests, route};
+use crate::Exit;
+use crate::arguments::{Consent, Flows, Format, Workers};
+use crate::engine::Engine;
+use crate::show::{self, counted, number, say};
+
+const TABLES_AT_ONCE: usize = 8;
+
+pub async fn history(settings: &Settings, flow: &str, limit: usize, format: Format) -> Result<Exit> {
+    let entries = reglaze_coordinator::history(&Configured, settings.flow(flow)?, limit).await?;
+    if format.json {
+        for HistoryEntry { version, timestamp, operation, files_added, files_removed, note } in entries {
+            let note = note.as_ref();
+            say(json!({
+                "version": version,
+                "timestamp": timestamp,
+                "operation": note.map_or(&operation, |note| &note.action),
+                "flow": note.map(|note| &note.flow),
+                "request_id": note.map(|note| &note.request_id),
+                "window": note.map(|note| &note.window),
+                "rows_read": note.map(|note| note.counts.rows_read),
+                "rows_written": note.map(|note| note.counts.rows_written),
+                "rows_deleted": note.map(|note| note.counts.rows_deleted),
+                "files_added": files_added,
+                "files_removed": files_removed,
+                "trace_id": note.and_then(|note| note.trace_id.as_ref()),
+            }));
+        }
+    } else if entries.is_empty() {
+        show::note(format_args!("{flow} has no table yet"));
+    } else {
+        let row = |entry: HistoryEntry| {
+            let ours = match entry.note {
+                Some(note) => [
+                    note.action,
+                    note.request_id,
+                    show::window(&note.window),
+                    number(note.counts.rows_written),
+                    number(note.counts.rows_deleted),
+                ],
+                None => [entry.operation, "(another writer)".to_owned(), String::new(), String::new(), String::new()],
+            };
+            let files = format!("+{} -{}", entry.files_added, entry.files_removed);
+            [vec![entry.version.to_string(), show::instant(entry.timestamp)], ours.into(), vec![files]].concat()
+        };
+        say(show::table(
+            &[">version", "committed", "operation", "request", "window", ">written", ">deleted", "files"],
+            entries.into_iter().map(row),
+        ));
+    }
+    Ok(Exit::Success)
+}
+
+pub async fn undo(
+    settings: &Arc<Settings>,
+    id: &str,
+    flow: Option<String>,
+    consent: Consent,
+    format: Format,
+) -> Result<Exit> {
+    let flow = match flow {
+        Some(flow) => flow,
+        None => requests::find(settings, id).await.map_err(|error| error.within("name the flow with --flow"))?.1.flow,
+    };
+    show::confirm(
+        consent,
+        format_args!("this takes the rows that {id} wrote out of {flow}, and puts back those that it replaced"),
+    )?;
+    let engine = Engine::start(settings, Workers::default()).await?;
+    let undone = engine.coordinator.undo(&flow, id).await;
+    engine.stop().await;
+    Ok(show::outcome(&undone?, format))
+}
+
+pub async fn verify(
+    settings: &Arc<Settings>,
+    flows: &Flows,
+    request: Request,
+    repair: bool,
+    workers: Workers,
+    format: Format,
+) -> Result<Exit> {
+    let verify_one = async |coordinator: &Coordinator, flow: &Arc<Flow>| {
+        // A flow that cannot be verified is an error only when it is asked for by name.
+        if flow.strategy.feed().is_some() && !flows.patterns.contains(&flow.name) {
+            show::note(format_args!(
+                "{}: passed over, since {} keeps more than its source has",
+                flow.name,
+                flow.strategy.name()
+            ));
+            return Ok(Exit::Success);
+        }
+        let found = coordinator.verify(accept(settings, &for_flow(&request, flow), Sender::default())).await?;
+        found.warnings.iter().for_each(|warning| show::warning(format_args!("{}: {warning}", flow.name)));
+        say(show::verification(&flow.name, &found, format));
+        let Some(request) = found.repair else { return Ok(Exit::Success) };
+        if !repair {
+            show::note(format_args!("{}: add --repair to replace what differs", flow.name));
+            return Ok(Exit::Failed);
+        }
+        let mut printed = Printed::new(format);
+        route::run_here(coordinator, request, &CancellationToken::new(), |outcome| printed.print(outcome)).await;
+        Ok(printed.exit)
+    };
+    for_each(settings, flows, workers, verify_one).await.map(|(exit, _)| exit)
+}
+
+fn swept(swept: Swept, kind: &str) -> String {
+    format!("{} deleted ({})", counted(swept.files, &format!("{kind} file")), show::bytes(swept.bytes))
+}
+
+pub async fn cleanup(settings: &Arc<Settings>, flows: &Flows) -> Result<Exit> {
+    let clean_one = async |coordinator: &Coordinator, flow: &Arc<Flow>| {
+        say(format_args!("{}: {}", flow.name, swept(coordinator.cleanup(flow).await?, "abandoned")));
+        Ok(Exit::Success)
+    };
+    for_each(settings, flows, Workers::default(), clean_one).await.map(|(exit, _)| exit)
+}
+
+pub async fn maintain(settings: &Arc<Settings>, flows: &Flows, workers: Workers) -> Result<Exit> {
+    let maintain_one = async |coordinator: &Coordinator, flow: &Arc<Flow>| {
+        let Maintained { abandoned, compaction, expired } = coordinator.maintain(flow).await?;
+        let compacted = match (compaction.status, compaction.counts) {
+            (Status::Committed, counts) => {
+                format!("{} compacted into {}", counted(counts.files_removed, "file"), counts.files_added)
+            }
+            _ => "nothing compacted".to_owned(),
+        };
+        say(format_args!(
+            "{}: {}; {compacted}; {}",
+            flow.name,
+            swept(abandoned, "abandoned"),
+            swept(expired, "replaced")
+        ));
+        compaction.error.map_or(Ok(Exit::Success), Err)
+    };
+    let (exit, coordinator) = for_each(settings, flows, workers, maintain_one).await?;
+    say(format_args!("ledger: {} forgotten", counted(coordinator.prune_ledger().await?, "old request")));
+    Ok(exit)
+}
+
+/// One flow that fails does not stop the others.
+async fn for_each(
+    settings: &Arc<Settings>,
+    flows: &Flows,
+    workers: Workers,
+    action: impl AsyncFn(&Coordinator, &Arc<Flow>) -> Result<Exit>,
+) -> Result<(Exit, Arc<Coordinator>)> {
+    let flows = flows.select(settings)?;
+    let engine = Engine::start(settings, workers).await?;
+    let coordinator = engine.coordinator.clone();
+    let ended = stream::iter(&flows).map(|flow| action(&coordinator, flow)).buffer_unordered(TABLES_AT_ONCE);
+    let exits: Vec<Exit> = ended.map(|ended| ended.unwrap_or_else(|error| show::error(&error))).collect().await;
+    engine.stop().await;
+    Ok((exits.into_iter().fold(Exit::Success, Exit::max), coordinator))
+}

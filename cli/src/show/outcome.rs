@@ -1,0 +1,74 @@
+//! The one-line summary of a window, and the table that ends a run of several flows.
+
+use reglaze_plan::{Bounds, Counts, Outcome, Status};
+
+use super::{counted, number, say, table, warning};
+use crate::Exit;
+use crate::arguments::Format;
+
+/// Such as `[2026-11-07, …)`. Empty if both bounds are open.
+pub fn window(bounds: &Bounds) -> String {
+    match bounds.texts() {
+        (None, None) => String::new(),
+        (start, end) => format!("[{}, {})", start.as_deref().unwrap_or("…"), end.as_deref().unwrap_or("…")),
+    }
+}
+
+fn seconds(outcome: &Outcome) -> f64 {
+    (outcome.ended_at - outcome.started_at).as_seconds_f64()
+}
+
+pub fn outcome(outcome: &Outcome, format: Format) -> Exit {
+    outcome.warnings.iter().for_each(|text| warning(format_args!("{}: {text}", outcome.flow)));
+    if format.json {
+        say(outcome.to_json());
+    } else if outcome.error.is_none() {
+        say(summary(outcome));
+    }
+    match &outcome.error {
+        Some(error) => super::error(error),
+        None if outcome.status == Status::Cancelled => Exit::Failed,
+        None => Exit::Success,
+    }
+}
+
+fn summary(outcome: &Outcome) -> String {
+    let Counts { rows_read, rows_written, rows_deleted, rows_stale, files_added, files_removed } = outcome.counts;
+    let subject = format!("{} {}", outcome.flow, window(&outcome.window));
+    let stale = if rows_stale > 0 { format!(", {} stale", number(rows_stale)) } else { String::new() };
+    let read = counted(rows_read, "row");
+    let result = match outcome.status {
+        Status::Committed => format!(
+            "committed{}: {read} read, {} written, {} deleted{stale}; {} added, {} removed",
+            outcome.version.map(|version| format!(" version {version}")).unwrap_or_default(),
+            number(rows_written),
+            number(rows_deleted),
+            counted(files_added, "file"),
+            number(files_removed),
+        ),
+        Status::Unchanged => format!("unchanged: {read} read{stale}, and no commit was needed"),
+        Status::Skipped => "skipped: nothing to load".to_owned(),
+        status => return format!("{}: {status} (request {})", subject.trim_end(), outcome.request_id),
+    };
+    format!("{}: {result} ({:.2} s)", subject.trim_end(), seconds(outcome))
+}
+
+/// One row a flow, from the outcomes of its windows.
+pub fn summary_table(flows: &[Vec<Outcome>]) -> String {
+    let row = |outcomes: &Vec<Outcome>| {
+        let whole = outcomes.iter().cloned().reduce(Outcome::followed_by)?;
+        let Counts { rows_read, rows_written, rows_deleted, .. } = whole.counts;
+        let counts = [rows_read, rows_written, rows_deleted].map(number);
+        Some(
+            [
+                vec![whole.flow.clone(), whole.status.to_string()],
+                counts.into(),
+                vec![format!("{:.2}", seconds(&whole)), whole.request_id],
+            ]
+            .concat(),
+        )
+    };
+    let failed = flows.iter().filter(|outcomes| outcomes.last().is_none_or(|last| !last.status.succeeded())).count();
+    let headings = ["flow", "status", ">read", ">written", ">deleted", ">seconds", "request"];
+    format!("{}\n{}, {failed} failed", table(&headings, flows.iter().filter_map(row)), counted(flows.len(), "flow"))
+}

@@ -29,7 +29,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use accept::{Sender, accept, new_request_id, retry};
 pub use load::{Preview, preview};
-pub use upkeep::{Difference, HistoryEntry, Maintained, Swept, Verification, history};
+pub use upkeep::{Difference, HistoryEntry, Maintained, Swept, Verification, history, is_chore};
 
 use crate::crew::{Limits, Switchboard};
 use crate::turn::Tables;

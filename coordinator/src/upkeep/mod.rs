@@ -27,6 +27,13 @@ pub struct Maintained {
     pub expired: Swept,
 }
 
+/// Whether the request with this id is a compaction or an undo, which says nothing of how the flow's loads go.
+pub fn is_chore(request_id: &str) -> bool {
+    request_id
+        .split_once('-')
+        .is_some_and(|(name, id)| ["compact", "undo"].contains(&name) && id.parse::<uuid::Uuid>().is_ok())
+}
+
 impl Coordinator {
     /// `cleanup`, then compacts small files and deletes those replaced longer ago than the flow's `retain`.
     pub async fn maintain(&self, flow: &Arc<Flow>) -> Result<Maintained> {

@@ -1,0 +1,67 @@
+//! A table's versions, each with a bar over the cursor values that it replaced.
+
+use chrono::{DateTime, Utc};
+use maud::{Markup, html};
+use reglaze_coordinator::HistoryEntry;
+use reglaze_flow::Flow;
+use reglaze_plan::Bounds;
+
+use super::values::{change, excerpt, run_address, shortened, when, window};
+use crate::axis::Axis;
+
+/// In percent, so that an hour among years is still seen.
+const THINNEST_BAR: f64 = 0.5;
+/// In characters: a timestamp to the minute.
+const LONGEST_LABEL: usize = 16;
+
+pub(super) fn timeline(flow: &Flow, versions: &[HistoryEntry], now: DateTime<Utc>) -> Markup {
+    let axis = Axis::of(versions.iter().filter_map(|version| replaced(flow, version)));
+    let ticks = axis.ticks();
+    html! {
+        div.card {
+            table #timeline {
+                thead { tr {
+                    th.number { "Version" } th { "Committed" } th { "Action" }
+                    th.plot { svg {
+                        @for (text, place) in &ticks { text x=(percent(*place)) y="70%" { (shortened(&excerpt(text), LONGEST_LABEL)) } }
+                    } }
+                    th { "Window" } th.number { "Written" } th.number { "Deleted" }
+                } }
+                @for version in versions {
+                    @let bounds = replaced(flow, version);
+                    tbody { tr {
+                        td.number { (version.version) }
+                        td { (when(version.timestamp, now)) }
+                        td {
+                            @if let Some(note) = &version.note { a href=(run_address(&note.request_id)) { (excerpt(&note.action)) } }
+                            @else { (excerpt(&version.operation)) span.quiet { " by another writer" } }
+                        }
+                        td.plot { svg aria-hidden="true" {
+                            @for (_, place) in &ticks { line x1=(percent(*place)) x2=(percent(*place)) y2="100%" {} }
+                            @if let Some((start, end)) = bounds.map(|bounds| axis.span(bounds)) {
+                                rect x=(percent(start)) width=(percent((end - start).max(THINNEST_BAR))) y="30%" height="40%" rx="3" {}
+                            }
+                        } }
+                        td { (window(bounds.unwrap_or(&Bounds::default()))) }
+                        (change(version.note.as_ref().map(|note| note.counts).unwrap_or_default()))
+                    } }
+                }
+            }
+        }
+    }
+}
+
+/// `None` if the commit was not over a range of the cursor. Open bounds then do not mean the whole table.
+fn replaced<'a>(flow: &Flow, version: &'a HistoryEntry) -> Option<&'a Bounds> {
+    let note = version.note.as_ref()?;
+    let is_a_range = match note.action.as_str() {
+        "reload" | "overwrite" => true,
+        "undo" | "compact" => false,
+        _ => flow.strategy.window_rule().is_some(),
+    };
+    is_a_range.then_some(&note.window)
+}
+
+fn percent(place: f64) -> String {
+    format!("{place:.2}%")
+}

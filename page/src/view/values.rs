@@ -1,0 +1,163 @@
+//! How a name, a count, a time or an error looks, on every page.
+
+use chrono::{DateTime, TimeDelta, Utc};
+use maud::{Markup, html};
+use reglaze_flow::{Settings, scrub};
+use reglaze_plan::{Bounds, Counts, SliceState, Status};
+
+use crate::health::Health;
+
+/// In characters: of a text in a list, and of one on its run's page.
+const EXCERPT: usize = 300;
+const LONGEST_TEXT: usize = 16_000;
+
+/// A colour of the style sheet.
+#[derive(Clone, Copy)]
+pub(super) enum Tone {
+    Good,
+    Busy,
+    Warn,
+    Bad,
+    Idle,
+}
+
+impl Tone {
+    pub(super) fn class(self) -> &'static str {
+        match self {
+            Self::Good => "good",
+            Self::Busy => "busy",
+            Self::Warn => "warn",
+            Self::Bad => "bad",
+            Self::Idle => "idle",
+        }
+    }
+}
+
+impl From<Status> for Tone {
+    fn from(status: Status) -> Self {
+        match status {
+            Status::Committed | Status::Unchanged => Self::Good,
+            Status::Running => Self::Busy,
+            Status::Cancelled => Self::Warn,
+            Status::Failed => Self::Bad,
+            Status::Queued | Status::Skipped => Self::Idle,
+        }
+    }
+}
+
+impl From<SliceState> for Tone {
+    fn from(state: SliceState) -> Self {
+        match state {
+            SliceState::Done => Self::Good,
+            SliceState::Running => Self::Busy,
+            SliceState::Failed => Self::Bad,
+            SliceState::Queued => Self::Idle,
+        }
+    }
+}
+
+impl From<Health> for Tone {
+    fn from(health: Health) -> Self {
+        match health {
+            Health::Fresh => Self::Good,
+            Health::Running => Self::Busy,
+            Health::Late => Self::Warn,
+            Health::Failing => Self::Bad,
+            Health::NeverLoaded | Health::Disabled => Self::Idle,
+        }
+    }
+}
+
+pub(super) fn badge(tone: impl Into<Tone>, name: &str) -> Markup {
+    html! { span.badge.(tone.into().class()) { (name) } }
+}
+
+/// An error or a warning in full.
+pub(super) fn notice(tone: Tone, text: &str) -> Markup {
+    html! { pre.notice.(tone.class()) { (shortened(&scrub(text), LONGEST_TEXT)) } }
+}
+
+/// The start of a text that came from a source or a library. It is scrubbed first: half a secret would not be found.
+pub(super) fn excerpt(text: &str) -> String {
+    shortened(&scrub(text), EXCERPT)
+}
+
+pub(super) fn shortened(text: &str, characters: usize) -> String {
+    text.char_indices().nth(characters).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+fn encoded(text: &str) -> String {
+    url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
+}
+
+pub(super) fn flow_address(name: &str) -> String {
+    format!("flow?name={}", encoded(name))
+}
+
+pub(super) fn run_address(id: &str) -> String {
+    format!("run?id={}", encoded(id))
+}
+
+/// A request may name a flow that the settings lack.
+pub(super) fn flow_link(settings: &Settings, name: &str) -> Markup {
+    html! { @if settings.flows.contains_key(name) { a.name href=(flow_address(name)) { (name) } } @else { (excerpt(name)) } }
+}
+
+pub(super) fn run_link(id: &str) -> Markup {
+    html! { a.id href=(run_address(id)) title=(id) { (id) } }
+}
+
+/// Nothing, unless the settings have a `trace_url`.
+pub(super) fn trace_link(settings: &Settings, trace_id: Option<&str>, text: &str) -> Option<Markup> {
+    let address = settings.telemetry.trace_url.as_ref()?.replace("{trace_id}", &encoded(trace_id?));
+    Some(html! { a.trace href=(scrub(&address)) { (text) } })
+}
+
+pub(super) fn window(bounds: &Bounds) -> Markup {
+    let bound =
+        |text: Option<String>| text.map_or_else(|| html! { span.quiet { "open" } }, |text| html! { (excerpt(&text)) });
+    match bounds.texts() {
+        (None, None) => nothing(),
+        (start, end) => html! { span.bound { (bound(start)) } span.quiet { " → " } span.bound { (bound(end)) } },
+    }
+}
+
+pub(super) fn nothing() -> Markup {
+    html! { span.quiet { "–" } }
+}
+
+pub(super) fn count(number: u64) -> String {
+    let digits = number.to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+/// The rows written and deleted, as two cells.
+pub(super) fn change(counts: Counts) -> Markup {
+    html! {
+        @for rows in [counts.rows_written, counts.rows_deleted] {
+            td.number { @if rows == 0 { (nothing()) } @else { (count(rows)) } }
+        }
+    }
+}
+
+pub(super) fn length(of: TimeDelta) -> String {
+    match of.num_seconds() {
+        ..1 => format!("{} ms", of.num_milliseconds().max(0)),
+        seconds @ 1..120 => format!("{seconds} s"),
+        120..7200 => format!("{} min", of.num_minutes()),
+        7200..172_800 => format!("{} h", of.num_hours()),
+        _ => format!("{} days", of.num_days()),
+    }
+}
+
+/// As `5 min ago` or `in 2 h`, with the instant as its tooltip.
+pub(super) fn when(at: DateTime<Utc>, now: DateTime<Utc>) -> Markup {
+    html! {
+        time datetime=(at.format("%Y-%m-%dT%H:%M:%SZ")) title=(at.format("%Y-%m-%d %H:%M:%S UTC")) {
+            @if (at - now).num_seconds() == 0 { "now" }
+            @else if at > now { "in " (length(at - now)) }
+            @else { (length(now - at)) " ago" }
+        }
+    }
+}

@@ -21,6 +21,7 @@ impl Service {
         let flows = self.coordinator.settings.select(&[], None).unwrap_or_default();
         let mut next_ticks: HashMap<&str, DateTime<Utc>> = HashMap::new();
         loop {
+            self.until_leading().await;
             let now = Utc::now();
             for (flow, schedule) in flows.iter().filter_map(|flow| Some((flow, flow.schedule.as_ref()?))) {
                 // Ticks that pass while the last one still runs make one run after it.

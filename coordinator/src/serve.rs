@@ -1,4 +1,7 @@
 //! The coordinator as a service: takes requests from Kafka, from the schedules, and from coordinators that died.
+//!
+//! The coordinator to which Kafka gives the requests leads, and the others stand by. That keeps `max_connections` over
+//! the fleet, and each event and count single. It is not what keeps a commit single: two may work on one request.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,7 +13,7 @@ use reglaze_plan::{Accepted, Outcome};
 use reglaze_proto::{Event, Message, Request};
 use reglaze_queue::{Delivery, Envelope, Subscription, Topic};
 use reglaze_telemetry::metrics;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -23,13 +26,12 @@ use crate::{Coordinator, Sender, accept};
 const ADOPTION_POLL: Duration = Duration::from_secs(2);
 /// How long the requests in hand may go on after a stop, before they are left to the next coordinator.
 const GRACE: Duration = Duration::from_secs(10);
-/// How much of an unreadable message goes into its dead letter, which must stay under the broker's limit.
-const DEAD_LETTER_BYTES: usize = 512 << 10;
 
 pub(crate) struct Service {
     pub(crate) coordinator: Arc<Coordinator>,
     /// The flow of each request in hand, by id.
     in_hand: Mutex<BTreeMap<String, String>>,
+    leads: watch::Receiver<bool>,
     tasks: TaskTracker,
     abandon: CancellationToken,
 }
@@ -38,7 +40,7 @@ impl Coordinator {
     /// Serves a subscription to [`Topic::Requests`] until `stop`. Any number of coordinators may serve at once.
     pub async fn serve(self: Arc<Self>, mut requests: Box<dyn Subscription>, stop: CancellationToken) -> Result<()> {
         let (in_hand, tasks, abandon) = (Mutex::default(), TaskTracker::new(), CancellationToken::new());
-        let service = Arc::new(Service { coordinator: self, in_hand, tasks, abandon });
+        let service = Arc::new(Service { coordinator: self, in_hand, leads: requests.leads(), tasks, abandon });
         let ended = tokio::select! {
             biased;
             () = stop.cancelled() => Ok(()),
@@ -60,6 +62,12 @@ impl Coordinator {
 impl Service {
     pub(crate) fn in_hand(&self) -> MutexGuard<'_, BTreeMap<String, String>> {
         self.in_hand.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) async fn until_leading(&self) {
+        if self.leads.clone().wait_for(|leads| *leads).await.is_err() {
+            std::future::pending().await
+        }
     }
 
     async fn take_requests(self: &Arc<Self>, requests: &mut dyn Subscription) -> Result<()> {
@@ -87,9 +95,12 @@ impl Service {
                 let reason = reglaze_flow::scrub(&reason.to_string());
                 tracing::warn!(reason, origin, "a request cannot be understood");
                 let headers = vec![("error".to_owned(), reason), ("origin".to_owned(), origin.clone())];
-                let payload = envelope.payload.iter().copied().take(DEAD_LETTER_BYTES).collect();
-                let letter = Envelope { key: None, payload, headers, lane: None };
-                self.coordinator.queue.publish(Topic::DeadLetter, letter).await?;
+                let letter = Envelope { headers, lane: None, ..envelope.clone() };
+                match self.coordinator.queue.publish(Topic::DeadLetter, letter).await {
+                    // With no right to that topic, one bad message would hold up every request after it.
+                    Err(error) if !error.may_pass() => tracing::error!(%error, origin, "a dead letter is lost"),
+                    published => published?,
+                }
                 metrics::request_dead_lettered();
                 Ok(())
             }
@@ -152,6 +163,7 @@ impl Service {
 
     async fn adopt_open_requests(self: &Arc<Self>) {
         loop {
+            self.until_leading().await;
             let known: Vec<_> = self.in_hand().keys().cloned().collect();
             match self.coordinator.ledger.open_requests(&known).await {
                 Ok(requests) => requests.into_iter().for_each(|request| self.take_in_hand(request)),

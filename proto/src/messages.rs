@@ -72,7 +72,7 @@ pub struct JobResult {
     pub state: JobState,
     /// Read so far.
     pub rows: i64,
-    /// Why the worker refused.
+    /// Why the worker refused the job, or could not record its result.
     pub error: Option<String>,
 }
 
@@ -83,9 +83,9 @@ pub enum JobState {
     Running,
     /// The result, or the failure, is in the ledger.
     Ended,
-    /// The worker is stopping, and another should run the job.
+    /// The worker is stopping, or cannot record the result, and another should run the job.
     HandedBack,
-    /// The worker cannot reach the job's plan, since it has another ledger.
+    /// The worker has not claimed the job, since it has other settings, or cannot reach the job's ledger.
     Refused,
 }
 

@@ -7,9 +7,13 @@ mod kafka;
 
 use async_trait::async_trait;
 use reglaze_flow::Result;
+use tokio::sync::watch;
 
 pub use channels::in_process;
 pub use kafka::kafka;
+
+/// In a reply, the header with the lane that its question came in. What is sent there next reaches the same subscriber.
+pub const LANE_HEADER: &str = "lane";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Topic {
@@ -57,6 +61,12 @@ pub trait Queue: Send + Sync {
 pub trait Subscription: Send {
     /// Waits for a message, through any outage of the broker. Cancel-safe.
     async fn next(&mut self) -> Result<Delivery>;
+
+    /// True for one of those who share a topic, and for another once that one has left or fallen silent. For a moment it
+    /// may be true for two, so no guarantee can rest on it.
+    fn leads(&self) -> watch::Receiver<bool> {
+        watch::channel(true).1
+    }
 
     /// Commits what was acknowledged and leaves the group, so that others take over at once.
     async fn close(self: Box<Self>);

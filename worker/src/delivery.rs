@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use reglaze_flow::{Context, Error, Result};
+use reglaze_flow::{Context, Error, Flow, Result};
 use reglaze_ledger::{Ended, JobKey};
 use reglaze_plan::{Job, Report};
 use reglaze_proto::{self as proto, JobState, Message};
-use reglaze_queue::{Delivery, Envelope, Topic};
+use reglaze_queue::{Delivery, Envelope, LANE_HEADER, Topic};
 use reglaze_telemetry::{self as telemetry, metrics};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::time::{Instant, sleep, timeout};
@@ -20,6 +20,13 @@ use crate::shop::Shop;
 
 /// Several of these pass before the coordinator gives a silent job to another worker.
 const HEARTBEAT: Duration = Duration::from_secs(1);
+
+/// Which job a message asks for, and the lane that it came in.
+#[derive(Clone, Copy)]
+struct Ticket {
+    key: JobKey,
+    lane: Option<u32>,
+}
 
 impl Worker {
     pub(crate) async fn take(&self, delivery: Delivery, hand_back: CancellationToken) {
@@ -34,19 +41,15 @@ impl Worker {
         let message = proto::Job::decode(&envelope.payload).or_permanent("reading a job message")?;
         let key =
             JobKey { attempt: message.attempt.parse()?, job: message.job as u32, delivery: message.delivery as u32 };
-        if message.ledger_id != self.ledger.id() {
-            let error = Error::permanent(format!(
-                "the worker {} has another ledger ({}) than the coordinator; give them the same state_url",
-                self.name,
-                self.ledger.store()
-            ));
-            self.say(key, JobState::Refused, 0, Some(&error)).await;
-            return Err(error);
-        }
-        let Some(job) = self.ledger.job(key.attempt, key.job).await? else { return Ok(()) };
-        if !self.ledger.claim(key, &self.name).await? {
-            return Ok(());
-        }
+        let ticket = Ticket { key, lane: envelope.lane };
+        let (flow, job) = match self.claim(&message.ledger_id, key).await {
+            Ok(Some(claimed)) => claimed,
+            Ok(None) => return Ok(()),
+            Err(error) => {
+                self.say(ticket, JobState::Refused, 0, Some(&error)).await;
+                return Err(error);
+            }
+        };
         let span = tracing::info_span!(
             "job",
             otel.name = format!("{} job", job.task.kind()),
@@ -61,26 +64,46 @@ impl Worker {
             bytes_written = field::Empty,
         );
         telemetry::join(&span, envelope.header("traceparent"));
-        self.run_claimed(key, job, hand_back).instrument(span).await
+        self.run_claimed(ticket, flow, job, hand_back).instrument(span).await;
+        Ok(())
     }
 
-    async fn run_claimed(&self, key: JobKey, job: Job, hand_back: CancellationToken) -> Result<()> {
-        let (flow, kind, began) = (job.flow.clone(), job.task.kind(), Instant::now());
+    /// `None` if the job is over or another worker has it. A job that this worker cannot run is left unclaimed: while new
+    /// settings roll out, the next worker may have the right ones.
+    async fn claim(&self, ledger_id: &str, key: JobKey) -> Result<Option<(&Arc<Flow>, Job)>> {
+        let name = &self.name;
+        if ledger_id != self.ledger.id() {
+            return Err(Error::permanent(format!(
+                "the worker {name} has another ledger ({}) than the coordinator; give them the same state_url",
+                self.ledger.store()
+            )));
+        }
+        let Some(job) = self.ledger.job(key.attempt, key.job).await? else { return Ok(None) };
+        let flow = self.settings.flows.get(&job.flow).filter(|flow| flow.digest == job.digest).ok_or_else(|| {
+            Error::permanent(format!(
+                "the worker {name} has other settings for this flow than the coordinator; restart both with the same file"
+            ))
+        })?;
+        Ok(self.ledger.claim(key, name).await?.then_some((flow, job)))
+    }
+
+    async fn run_claimed(&self, ticket: Ticket, flow: &Arc<Flow>, job: Job, hand_back: CancellationToken) {
+        let (key, kind, began) = (ticket.key, job.task.kind(), Instant::now());
         let (rows, stop) = (Arc::new(AtomicU64::new(0)), hand_back.child_token());
         metrics::jobs_running(1);
         let result = tokio::select! {
             biased;
-            result = self.execute(key, job, rows.clone(), stop.clone()) => result,
-            never = self.beat(key, &rows, &stop) => match never {},
+            result = self.execute(flow, key, job, rows.clone(), stop.clone()) => result,
+            never = self.beat(ticket, &rows, &stop) => match never {},
         };
         metrics::jobs_running(-1);
         let Some(result) = result.transpose() else {
             tracing::info!("the job was stopped");
-            self.say(key, JobState::HandedBack, 0, None).await;
-            return Ok(());
+            self.say(ticket, JobState::HandedBack, 0, None).await;
+            return;
         };
         let bytes = result.as_ref().map_or(0, |report| report.change.bytes_written());
-        metrics::job_ended(&flow, kind, result.is_ok(), bytes, began.elapsed());
+        metrics::job_ended(&flow.name, kind, result.is_ok(), bytes, began.elapsed());
         let span = Span::current();
         match &result {
             Ok(report) => {
@@ -96,22 +119,22 @@ impl Worker {
         }
         let ended = Ended { worker: self.name.clone(), result };
         match self.ledger.end(key, &ended).await {
-            Ok(()) => self.say(key, JobState::Ended, rows.load(Ordering::Relaxed), None).await,
+            Ok(()) => self.say(ticket, JobState::Ended, rows.load(Ordering::Relaxed), None).await,
             // With a full disk, say, the message is the only way left to tell why.
-            Err(error) => self.say(key, JobState::Refused, 0, Some(&ended.result.err().unwrap_or(error))).await,
+            Err(error) => self.say(ticket, JobState::HandedBack, 0, Some(&ended.result.err().unwrap_or(error))).await,
         }
-        Ok(())
     }
 
     /// `None` if the job was stopped.
     async fn execute(
         &self,
+        flow: &Arc<Flow>,
         key: JobKey,
         job: Job,
         rows: Arc<AtomicU64>,
         stop: CancellationToken,
     ) -> Result<Option<Report>> {
-        let shop = Shop::open(self, key, &job, rows).await?;
+        let shop = Shop::open(self, flow, key, &job, rows).await?;
         let work = async move {
             let result = stop.run_until_cancelled(shop.run(job.task)).await.transpose();
             if !matches!(result, Ok(Some(_))) {
@@ -128,17 +151,17 @@ impl Worker {
     }
 
     /// Tells the coordinator that the job is alive, and stops the job once its attempt is over.
-    async fn beat(&self, key: JobKey, rows: &AtomicU64, stop: &CancellationToken) -> std::convert::Infallible {
+    async fn beat(&self, ticket: Ticket, rows: &AtomicU64, stop: &CancellationToken) -> std::convert::Infallible {
         loop {
-            self.say(key, JobState::Running, rows.load(Ordering::Relaxed), None).await;
+            self.say(ticket, JobState::Running, rows.load(Ordering::Relaxed), None).await;
             sleep(HEARTBEAT).await;
-            if let Ok(Ok(false)) = timeout(HEARTBEAT, self.ledger.is_current(key.attempt)).await {
+            if let Ok(Ok(false)) = timeout(HEARTBEAT, self.ledger.is_current(ticket.key.attempt)).await {
                 stop.cancel();
             }
         }
     }
 
-    async fn say(&self, key: JobKey, state: JobState, rows: u64, error: Option<&Error>) {
+    async fn say(&self, Ticket { key, lane }: Ticket, state: JobState, rows: u64, error: Option<&Error>) {
         let message = proto::JobResult {
             attempt: key.attempt.to_string(),
             job: key.job as i32,
@@ -148,7 +171,8 @@ impl Worker {
             rows: rows as i64,
             error: error.map(Error::to_string),
         };
-        let envelope = Envelope { payload: message.encode(), ..Envelope::default() };
+        let headers = lane.map(|lane| (LANE_HEADER.to_owned(), lane.to_string())).into_iter().collect();
+        let envelope = Envelope { payload: message.encode(), headers, ..Envelope::default() };
         // The coordinator also polls the ledger, so a lost message costs only time.
         if let Ok(Err(error)) = timeout(3 * HEARTBEAT, self.queue.publish(Topic::Results, envelope)).await {
             tracing::debug!(%error, "a result message was not sent");

@@ -55,11 +55,14 @@ impl Worker {
         };
         let ended = stop.run_until_cancelled(taking).await.unwrap_or(Ok(()));
         running.close();
-        if tokio::time::timeout(worker.grace, running.wait()).await.is_err() {
-            hand_back.cancel();
-            running.wait().await;
-        }
-        jobs.close().await;
+        let finishing = async {
+            if tokio::time::timeout(worker.grace, running.wait()).await.is_err() {
+                hand_back.cancel();
+                running.wait().await;
+            }
+        };
+        // Its lanes go to the others at once. They pass over the jobs in hand, which are claimed.
+        tokio::join!(jobs.close(), finishing);
         ended
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use reglaze_flow::{Error, Flow, Result};
+use reglaze_flow::{Flow, Result};
 use reglaze_lake::Table;
 use reglaze_ledger::JobKey;
 use reglaze_plan::{Job, Report, Task};
@@ -33,14 +33,13 @@ pub(crate) struct Shop {
 }
 
 impl Shop {
-    pub(crate) async fn open(worker: &Worker, key: JobKey, job: &Job, rows: Arc<AtomicU64>) -> Result<Self> {
-        // While new settings roll out, the next worker may have the right ones.
-        let flow = worker.settings.flows.get(&job.flow).filter(|flow| flow.digest == job.digest).ok_or_else(|| {
-            Error::transient(format!(
-                "the worker {} has other settings for this flow than the coordinator; restart both with the same file",
-                worker.name
-            ))
-        })?;
+    pub(crate) async fn open(
+        worker: &Worker,
+        flow: &Arc<Flow>,
+        key: JobKey,
+        job: &Job,
+        rows: Arc<AtomicU64>,
+    ) -> Result<Self> {
         let store = worker.access.table(flow).await?;
         let resources = &worker.settings.resources;
         let execution = uuid::Uuid::new_v4().as_u64_pair().1;

@@ -19,8 +19,8 @@ use tracing::Span;
 pub(crate) use self::limits::{Limits, Permit, ViewPermit};
 pub(crate) use self::roster::backoff;
 use self::roster::{Roster, Send};
-use self::switchboard::Line;
 pub(crate) use self::switchboard::Switchboard;
+use self::switchboard::{Line, Word};
 use crate::Coordinator;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -100,7 +100,7 @@ impl<'a> Crew<'a> {
             }
             tokio::select! {
                 biased;
-                Some(message) = self.line.next() => self.hear(&mut round, message).await?,
+                Some(word) = self.line.next() => self.hear(&mut round, word).await?,
                 Some(granted) = OptionFuture::from(permit.as_mut()) => {
                     permit = None;
                     round.permits.push(granted);
@@ -158,19 +158,24 @@ impl<'a> Crew<'a> {
     }
 
     /// A message is only a hint. No report is taken from anywhere but the ledger.
-    async fn hear(&mut self, round: &mut Round, message: proto::JobResult) -> Result<()> {
+    async fn hear(&mut self, round: &mut Round, Word { message, lane }: Word) -> Result<()> {
         let key = JobKey { attempt: self.attempt, job: message.job as u32, delivery: message.delivery as u32 };
         let Some(job) = round.index(key) else { return Ok(()) };
-        match message.state {
-            JobState::Running => round.roster.heard(job, key.delivery, Instant::now()),
-            JobState::Ended => self.collect(round, key).await?,
-            JobState::HandedBack => round.roster.handed_back(job, key.delivery, Instant::now()),
-            JobState::Refused => {
-                let error = Error::transient(message.error.unwrap_or_default());
-                round
-                    .roster
-                    .failed(job, key.delivery, error, Instant::now())
-                    .map_err(|error| self.fail(round, job, error))?;
+        if let (JobState::Running | JobState::Ended, Some(lane)) = (message.state, lane) {
+            round.roster.taken_in(job, key.delivery, lane);
+        }
+        match (message.state, message.error) {
+            (JobState::Running, _) => round.roster.heard(job, key.delivery, Instant::now()),
+            (JobState::Ended, _) => self.collect(round, key).await?,
+            (JobState::HandedBack, None) => round.roster.handed_back(job, key.delivery, Instant::now()),
+            (JobState::HandedBack, Some(cause)) => {
+                let failed = round.roster.failed(job, key.delivery, Error::transient(cause), Instant::now());
+                failed.map_err(|error| self.fail(round, job, error))?;
+            }
+            (JobState::Refused, reason) => {
+                if round.roster.refused(job, key.delivery) {
+                    return Err(self.fail(round, job, Error::permanent(reason.unwrap_or_default())));
+                }
             }
         }
         Ok(())

@@ -13,8 +13,15 @@ use tokio::time::Instant;
 const MOST_WAITING: usize = 8;
 /// A worker that has sent no heartbeat for this long is taken for dead.
 const SILENCE: Duration = Duration::from_secs(8);
-/// How long a job waits in its first lane. Each further wait is twice as long, up to 128 times this.
-const PATIENCE: Duration = Duration::from_millis(500);
+/// How long the first job in line waits in a lane before it looks for an idle worker in the next. The wait doubles
+/// after every eight lanes. Each copy costs a worker a look at the ledger, so the other jobs stay where they are.
+const SCOUTING: Duration = Duration::from_millis(250);
+/// When any other job is first sent again, in case its message was lost. The wait doubles each time.
+const PATIENCE: Duration = Duration::from_secs(4);
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// While new settings roll out, workers refuse jobs for a time. This many refusals in a row end the attempt.
+const MOST_REFUSALS: u32 = 20;
+const AFTER_REFUSAL: Duration = Duration::from_secs(1);
 /// How long a job waits before it follows a lane that has come free.
 const HEAD_START: Duration = Duration::from_millis(100);
 
@@ -28,7 +35,7 @@ pub(super) struct Send {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum State {
-    Waiting { since: Instant, sends: u32 },
+    Waiting { since: Instant, sends: u32, is_refused: bool },
     Running { heard: Instant },
     Resting { until: Instant },
     Done,
@@ -37,8 +44,12 @@ enum State {
 struct Seat {
     state: State,
     delivery: u32,
+    /// Where it was last sent, and once it runs, where its worker found it.
     lane: u32,
+    /// Whether it was sent there because that lane had come free.
+    follows: bool,
     failures: u32,
+    refusals: u32,
 }
 
 pub(super) struct Roster {
@@ -79,17 +90,23 @@ impl Roster {
 
     /// Gives out the next job.
     pub(super) fn post(&mut self, now: Instant) -> Send {
-        self.seats.push(Seat { state: State::Resting { until: now }, delivery: 0, lane: 0, failures: 0 });
+        let state = State::Resting { until: now };
+        self.seats.push(Seat { state, delivery: 0, lane: 0, follows: false, failures: 0, refusals: 0 });
         self.send(self.seats.len() - 1, 0, now)
     }
 
     fn send(&mut self, job: usize, sends: u32, now: Instant) -> Send {
+        let follows = !self.free_lanes.is_empty();
         let lane = self.free_lanes.pop_front().unwrap_or_else(|| {
             self.next_lane = self.next_lane.wrapping_add(1);
             self.next_lane
         });
         let seat = &mut self.seats[job];
-        (seat.state, seat.lane) = (State::Waiting { since: now, sends: sends + 1 }, lane);
+        if !matches!(seat.state, State::Waiting { is_refused: true, .. }) {
+            seat.refusals = 0;
+        }
+        seat.state = State::Waiting { since: now, sends: sends + 1, is_refused: false };
+        (seat.lane, seat.follows) = (lane, follows);
         Send { job, delivery: seat.delivery, lane, is_redelivery: sends == 0 && seat.delivery > 0 }
     }
 
@@ -107,6 +124,22 @@ impl Roster {
         }
     }
 
+    /// Any of a job's copies may be the one that a worker took.
+    pub(super) fn taken_in(&mut self, job: usize, delivery: u32, lane: u32) {
+        let Some(seat) = self.current(job, delivery) else { return };
+        let (offered, followed) = (std::mem::replace(&mut seat.lane, lane), std::mem::take(&mut seat.follows));
+        // The worker that had come free was too late for this job, so it is still free.
+        if followed && offered != lane {
+            self.free(offered);
+        }
+    }
+
+    fn free(&mut self, lane: u32) {
+        if !self.free_lanes.contains(&lane) {
+            self.free_lanes.push_back(lane);
+        }
+    }
+
     /// A claim shows that a worker took the job, but not that it still lives.
     pub(super) fn claimed(&mut self, job: usize, delivery: u32, now: Instant) {
         if self.current(job, delivery).is_some_and(|seat| matches!(seat.state, State::Waiting { .. })) {
@@ -116,7 +149,7 @@ impl Roster {
 
     pub(super) fn done(&mut self, job: usize) {
         self.seats[job].state = State::Done;
-        self.free_lanes.push_back(self.seats[job].lane);
+        self.free(self.seats[job].lane);
     }
 
     /// A worker that stops in good order costs the job none of its retries.
@@ -124,6 +157,15 @@ impl Roster {
         if let Some(seat) = self.current(job, delivery) {
             (seat.state, seat.delivery) = (State::Resting { until: now }, delivery + 1);
         }
+    }
+
+    /// A worker that cannot run the job leaves it to the others, and costs it no retry. True if none of them will run it.
+    pub(super) fn refused(&mut self, job: usize, delivery: u32) -> bool {
+        let Some(seat) = self.current(job, delivery) else { return false };
+        let State::Waiting { is_refused: is_refused @ false, .. } = &mut seat.state else { return false };
+        *is_refused = true;
+        seat.refusals += 1;
+        seat.refusals >= MOST_REFUSALS
     }
 
     /// Gives the error back if it ends the attempt.
@@ -146,7 +188,8 @@ impl Roster {
     /// What is due to be sent, or the job that has run out of retries.
     pub(super) fn tick(&mut self, now: Instant, is_connected: bool) -> Result<Vec<Send>, (usize, Error)> {
         // Silence proves nothing if the broker is away, or if it is this process that was paused.
-        let was_deaf = !is_connected || now - std::mem::replace(&mut self.ticked, now) > SILENCE / 2;
+        let was_deaf = now - std::mem::replace(&mut self.ticked, now) > SILENCE / 2 || !is_connected;
+        let scout = self.seats.iter().position(|seat| matches!(seat.state, State::Waiting { .. }));
         let mut sends = Vec::new();
         for job in 0..self.seats.len() {
             let Seat { state, delivery, .. } = self.seats[job];
@@ -159,9 +202,16 @@ impl Roster {
                     self.failed(job, delivery, error, now).map_err(|error| (job, error))?;
                 }
                 State::Resting { until } if now >= until => sends.push(self.send(job, 0, now)),
-                State::Waiting { since, sends: sent } => {
-                    let wait =
-                        if self.free_lanes.is_empty() { PATIENCE * (1 << (sent - 1).min(7)) } else { HEAD_START };
+                // Copies would only pile up in the producer.
+                State::Waiting { .. } if !is_connected => {}
+                State::Waiting { since, sends: sent, is_refused } => {
+                    let doubled = |wait: Duration, times: u32| (wait * (1 << times.min(8))).min(LONGEST_WAIT);
+                    let wait = match () {
+                        () if !self.free_lanes.is_empty() => HEAD_START,
+                        () if is_refused => AFTER_REFUSAL,
+                        () if scout == Some(job) => doubled(SCOUTING, sent / 8),
+                        () => doubled(PATIENCE, sent - 1),
+                    };
                     sends.extend((now - since >= wait).then(|| self.send(job, sent, now)));
                 }
                 State::Running { .. } | State::Resting { .. } | State::Done => {}
@@ -172,70 +222,4 @@ impl Roster {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Ticks for `seconds`, and returns what was sent.
-    fn wait(roster: &mut Roster, now: &mut Instant, seconds: u32) -> Result<Vec<Send>, Error> {
-        let mut sends = Vec::new();
-        for _ in 0..seconds * 10 {
-            *now += Duration::from_millis(100);
-            sends.extend(roster.tick(*now, true).map_err(|(_, error)| error)?);
-        }
-        Ok(sends)
-    }
-
-    #[test]
-    fn a_job_that_kills_every_worker_ends_the_run() {
-        let mut now = Instant::now();
-        let mut roster = Roster::new(1, 2, 0, now);
-        roster.post(now);
-        for delivery in 0..2 {
-            roster.heard(0, delivery, now);
-            assert_eq!(wait(&mut roster, &mut now, 11).unwrap()[0].delivery, delivery + 1);
-        }
-        roster.heard(0, 2, now);
-        assert!(!wait(&mut roster, &mut now, 11).unwrap_err().may_pass());
-    }
-
-    #[test]
-    fn a_job_that_nobody_starts_tries_other_lanes_and_loses_no_retry() {
-        let mut now = Instant::now();
-        let mut roster = Roster::new(1, 0, 0, now);
-        let first = roster.post(now);
-        let sends = wait(&mut roster, &mut now, 60).unwrap();
-        assert_eq!(sends.len(), 6);
-        assert!(sends.iter().all(|send| send.delivery == 0 && send.lane != first.lane));
-    }
-
-    #[test]
-    fn the_next_job_goes_to_the_worker_that_has_come_free() {
-        let now = Instant::now();
-        let mut roster = Roster::new(3, 0, 0, now);
-        let (_, second) = (roster.post(now), roster.post(now));
-        roster.done(1);
-        assert_eq!(roster.post(now).lane, second.lane);
-    }
-
-    #[test]
-    fn a_late_failure_of_an_earlier_delivery_is_ignored() {
-        let now = Instant::now();
-        let mut roster = Roster::new(1, 0, 0, now);
-        roster.post(now);
-        roster.handed_back(0, 0, now);
-        assert_eq!(roster.tick(now, true).unwrap()[0].delivery, 1);
-        assert_eq!(roster.failed(0, 0, Error::permanent("late"), now), Ok(()));
-    }
-
-    #[test]
-    fn workers_are_not_blamed_for_a_silent_broker() {
-        let mut now = Instant::now();
-        let mut roster = Roster::new(1, 0, 0, now);
-        roster.post(now);
-        roster.heard(0, 0, now);
-        for _ in 0..60 {
-            now += Duration::from_secs(1);
-            assert_eq!(roster.tick(now, false), Ok(Vec::new()));
-        }
-    }
-}
+mod tests;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use reglaze_plan::AttemptId;
 use reglaze_proto::{JobResult, Message};
-use reglaze_queue::Subscription;
+use reglaze_queue::{LANE_HEADER, Subscription};
 use tokio::sync::mpsc;
 
 /// Messages beyond this are dropped. The ledger has what matters in them.
@@ -15,15 +15,21 @@ const BACKLOG: usize = 4096;
 
 #[derive(Default)]
 pub(crate) struct Switchboard {
-    lines: Mutex<HashMap<String, mpsc::Sender<JobResult>>>,
+    lines: Mutex<HashMap<String, mpsc::Sender<Word>>>,
     lanes: AtomicU32,
+}
+
+/// What a worker said, and the lane in which it found the job.
+pub(super) struct Word {
+    pub(super) message: JobResult,
+    pub(super) lane: Option<u32>,
 }
 
 /// The messages for one attempt.
 pub(super) struct Line {
     switchboard: Arc<Switchboard>,
     attempt: String,
-    messages: mpsc::Receiver<JobResult>,
+    messages: mpsc::Receiver<Word>,
 }
 
 impl Switchboard {
@@ -34,7 +40,8 @@ impl Switchboard {
                     if let Ok(message) = JobResult::decode(&delivery.envelope.payload)
                         && let Some(line) = self.lines().get(&message.attempt)
                     {
-                        drop(line.try_send(message));
+                        let lane = delivery.envelope.header(LANE_HEADER).and_then(|lane| lane.parse().ok());
+                        drop(line.try_send(Word { message, lane }));
                     }
                     delivery.receipt.acknowledge();
                 }
@@ -57,13 +64,13 @@ impl Switchboard {
         self.lanes.fetch_add(count as u32, Ordering::Relaxed)
     }
 
-    fn lines(&self) -> MutexGuard<'_, HashMap<String, mpsc::Sender<JobResult>>> {
+    fn lines(&self) -> MutexGuard<'_, HashMap<String, mpsc::Sender<Word>>> {
         self.lines.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Line {
-    pub(super) async fn next(&mut self) -> Option<JobResult> {
+    pub(super) async fn next(&mut self) -> Option<Word> {
         self.messages.recv().await
     }
 }

@@ -17,8 +17,9 @@ use self::config::Cluster;
 use self::publisher::Publisher;
 use crate::{Envelope, Queue, Subscription, Topic};
 
-const PING_EVERY: Duration = Duration::from_secs(2);
-const PING_TIMEOUT: Duration = Duration::from_secs(5);
+// Together well below the silence after which a coordinator takes a worker for dead, so that the broker gets the blame.
+const PING_EVERY: Duration = Duration::from_secs(1);
+const PING_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A dead letter gains headers, so one that only just fitted its own topic must shrink to fit this one.
 const MAX_DEAD_LETTER_PAYLOAD: usize = 256 << 10;

@@ -13,7 +13,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 use reglaze_flow::{Error, Result};
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, oneshot, watch};
 
 use super::config::{self, Cluster};
 use super::inbox::{Fetched, Inbox, Position};
@@ -37,6 +37,8 @@ struct Shared {
     failure: Mutex<Option<Error>>,
     /// A message or a failure is there.
     news: Notify,
+    /// Whether it has the first partition.
+    leads: watch::Sender<bool>,
     paused: AtomicBool,
     closing: AtomicBool,
     poller: OnceLock<Thread>,
@@ -57,6 +59,7 @@ pub(super) fn subscribe(cluster: &Cluster, topic: Topic) -> Result<Subscriber> {
         inbox: Mutex::default(),
         failure: Mutex::default(),
         news: Notify::new(),
+        leads: watch::Sender::new(false),
         paused: AtomicBool::new(false),
         closing: AtomicBool::new(false),
         poller: OnceLock::new(),
@@ -65,6 +68,10 @@ pub(super) fn subscribe(cluster: &Cluster, topic: Topic) -> Result<Subscriber> {
     // librdkafka wants a group's name even for `assign`. That group is never joined, and holds no offsets.
     settings.set("group.id", cluster.prefixed(group.unwrap_or("listeners")));
     settings.set("enable.auto.commit", shared.in_group.to_string());
+    // A coordinator that joins must not take the lead from one that is at work.
+    if topic == Topic::Requests {
+        settings.set("partition.assignment.strategy", "cooperative-sticky");
+    }
     let mut consumer: BaseConsumer<Member> =
         settings.create_with_context(Member(Arc::clone(&shared))).map_err(config::bad_options)?;
     let woken = Arc::clone(&shared);
@@ -201,6 +208,12 @@ impl Shared {
         self.poller.get().into_iter().for_each(Thread::unpark);
     }
 
+    fn note_lead(&self, partitions: &TopicPartitionList, are_ours: bool) {
+        if partitions.find_partition(&self.topic, 0).is_some() {
+            self.leads.send_replace(are_ours);
+        }
+    }
+
     fn report(&self, cluster: &Cluster, error: &KafkaError) {
         let code = error.rdkafka_error_code();
         let needs_no_group = !self.in_group && code == Some(Code::GroupAuthorizationFailed);
@@ -226,6 +239,7 @@ impl ClientContext for Member {
 impl ConsumerContext for Member {
     fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         if let Rebalance::Revoke(partitions) = rebalance {
+            self.0.note_lead(partitions, false);
             store_offsets(consumer);
             let mut inbox = lock(&self.0.inbox);
             partitions.elements().iter().for_each(|revoked| inbox.revoke(revoked.partition()));
@@ -234,7 +248,8 @@ impl ConsumerContext for Member {
 
     fn post_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         // A new partition comes unpaused, and one that this consumer had before comes as it was left.
-        if let Rebalance::Assign(_) = rebalance {
+        if let Rebalance::Assign(partitions) = rebalance {
+            self.0.note_lead(partitions, true);
             apply_pause(consumer);
         }
     }
@@ -272,6 +287,10 @@ impl Subscription for Subscriber {
             }
             self.shared.news.notified().await;
         }
+    }
+
+    fn leads(&self) -> watch::Receiver<bool> {
+        self.shared.leads.subscribe()
     }
 
     async fn close(mut self: Box<Self>) {

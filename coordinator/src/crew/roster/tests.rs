@@ -1,0 +1,111 @@
+use super::*;
+
+fn wait_a_tick(roster: &mut Roster, now: &mut Instant) -> Result<Vec<Send>, Error> {
+    *now += Duration::from_millis(100);
+    roster.tick(*now, true).map_err(|(_, error)| error)
+}
+
+/// Ticks for `seconds`, and returns what was sent.
+fn wait(roster: &mut Roster, now: &mut Instant, seconds: u32) -> Result<Vec<Send>, Error> {
+    let mut sends = Vec::new();
+    for _ in 0..seconds * 10 {
+        sends.extend(wait_a_tick(roster, now)?);
+    }
+    Ok(sends)
+}
+
+#[test]
+fn a_job_that_kills_every_worker_ends_the_run() {
+    let mut now = Instant::now();
+    let mut roster = Roster::new(1, 2, 0, now);
+    roster.post(now);
+    for delivery in 0..2 {
+        roster.heard(0, delivery, now);
+        assert_eq!(wait(&mut roster, &mut now, 11).unwrap()[0].delivery, delivery + 1);
+    }
+    roster.heard(0, 2, now);
+    assert!(!wait(&mut roster, &mut now, 11).unwrap_err().may_pass());
+}
+
+#[test]
+fn a_job_that_nobody_starts_tries_other_lanes_and_loses_no_retry() {
+    let mut now = Instant::now();
+    let mut roster = Roster::new(1, 0, 0, now);
+    let first = roster.post(now);
+    let sends = wait(&mut roster, &mut now, 3).unwrap();
+    assert!(sends.len() >= 7, "each of eight workers is soon tried");
+    assert!(sends.iter().all(|send| send.delivery == 0 && send.lane != first.lane));
+    assert!(wait(&mut roster, &mut now, 600).unwrap().len() < 70);
+}
+
+#[test]
+fn only_the_first_job_in_line_looks_for_an_idle_worker() {
+    let mut now = Instant::now();
+    let mut roster = Roster::new(3, 0, 0, now);
+    (0..3).for_each(|_| _ = roster.post(now));
+    roster.heard(0, 0, now);
+    let sends = wait(&mut roster, &mut now, 3).unwrap();
+    assert!(!sends.is_empty() && sends.iter().all(|send| send.job == 1));
+}
+
+#[test]
+fn a_free_lane_is_the_one_whose_copy_was_run_and_stays_free_if_another_was_quicker() {
+    let now = Instant::now();
+    let mut roster = Roster::new(3, 0, 0, now);
+    roster.post(now);
+    roster.taken_in(0, 0, 17);
+    roster.done(0);
+    assert_eq!(roster.post(now).lane, 17);
+    roster.taken_in(1, 0, 30);
+    assert_eq!(roster.post(now).lane, 17);
+}
+
+#[test]
+fn refusals_end_the_run_only_when_every_copy_meets_one() {
+    let mut now = Instant::now();
+    let mut roster = Roster::new(1, 0, 0, now);
+    roster.post(now);
+    let mut next_copy = |roster: &mut Roster| while wait_a_tick(roster, &mut now).unwrap().is_empty() {};
+    // Every other copy waits for a worker that is busy.
+    for _ in 0..2 * MOST_REFUSALS {
+        assert!(!roster.refused(0, 0));
+        next_copy(&mut roster);
+        next_copy(&mut roster);
+    }
+    for _ in 1..MOST_REFUSALS {
+        assert!(!roster.refused(0, 0) && !roster.refused(0, 0), "a repeated refusal counts once");
+        next_copy(&mut roster);
+    }
+    assert!(roster.refused(0, 0));
+}
+
+#[test]
+fn the_next_job_goes_to_the_worker_that_has_come_free() {
+    let now = Instant::now();
+    let mut roster = Roster::new(3, 0, 0, now);
+    let (_, second) = (roster.post(now), roster.post(now));
+    roster.done(1);
+    assert_eq!(roster.post(now).lane, second.lane);
+}
+
+#[test]
+fn a_late_failure_of_an_earlier_delivery_is_ignored() {
+    let now = Instant::now();
+    let mut roster = Roster::new(1, 0, 0, now);
+    roster.post(now);
+    roster.handed_back(0, 0, now);
+    assert_eq!(roster.tick(now, true).unwrap()[0].delivery, 1);
+    assert_eq!(roster.failed(0, 0, Error::permanent("late"), now), Ok(()));
+}
+
+#[test]
+fn workers_are_not_blamed_for_a_silent_broker() {
+    let mut now = Instant::now();
+    let mut roster = Roster::new(1, 0, 0, now);
+    roster.post(now);
+    roster.heard(0, 0, now);
+    for _ in 0..60 {
+        now += Duration::from_secs(1);
+        assert_eq!(roster.tick(now, false), Ok(Vec::new()));
+    }
+}

@@ -7,6 +7,7 @@ use crate::{RUNTIME, server, unique};
 /// Plain table names in its statements are those of its own schema, which goes when this is dropped.
 pub struct Postgres {
     client: Client,
+    url: String,
     schema: String,
     owns_schema: bool,
 }
@@ -15,20 +16,26 @@ impl Postgres {
     /// Makes the schema, and runs `statements` in it.
     #[track_caller]
     pub fn with(statements: &str) -> Self {
-        let database = Self::connect(unique("test"), true);
+        Self::at(&server("POSTGRES"), statements)
+    }
+
+    /// As [`Self::with`], on a server of the test's own.
+    #[track_caller]
+    pub fn at(url: &str, statements: &str) -> Self {
+        let database = Self::connect(url, unique("test"), true);
         database.execute(&format!("create schema {}; {statements}", database.schema));
         database
     }
 
     /// Another session on the same schema, such as for holding a lock.
     pub fn session(&self) -> Self {
-        Self::connect(self.schema.clone(), false)
+        Self::connect(&self.url, self.schema.clone(), false)
     }
 
-    fn connect(schema: String, owns_schema: bool) -> Self {
-        let (client, connection) = RUNTIME.block_on(tokio_postgres::connect(&server("POSTGRES"), NoTls)).unwrap();
+    fn connect(url: &str, schema: String, owns_schema: bool) -> Self {
+        let (client, connection) = RUNTIME.block_on(tokio_postgres::connect(url, NoTls)).unwrap();
         RUNTIME.spawn(connection);
-        let database = Self { client, schema, owns_schema };
+        let database = Self { client, url: url.to_owned(), schema, owns_schema };
         database.execute(&format!("set search_path = {}; set time zone 'UTC'", database.schema));
         database
     }

@@ -26,6 +26,11 @@ const ROOT: &str = "file:///";
 pub struct Table(Arc<dyn ObjectStore>);
 
 impl Table {
+    /// At the root of `store`.
+    pub fn in_store(store: impl ObjectStore) -> Self {
+        Self(Arc::new(store))
+    }
+
     pub fn in_folder(folder: &Path) -> Self {
         let prefix = object_store::path::Path::from_absolute_path(folder).unwrap();
         Self(Arc::new(PrefixStore::new(LocalFileSystem::new(), prefix)))

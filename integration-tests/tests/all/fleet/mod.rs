@@ -1,1 +1,10 @@
-//! A coordinator and its workers, and what happens when they die.
+//! A coordinator and its workers, and what happens when they, their messages or their servers fail.
+
+mod chart;
+mod coordinators;
+mod requests;
+mod rig;
+mod servers;
+mod storage;
+mod telemetry;
+mod workers;

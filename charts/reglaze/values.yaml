@@ -28,7 +28,7 @@ listen:
   host: 0.0.0.0
   port: 9464
 
-# A worker finishes or hands back its jobs within about 20 seconds of SIGTERM.
+# A worker finishes or hands back its jobs within about 15 seconds of SIGTERM.
 terminationGracePeriodSeconds: 45
 
 podSecurityContext:

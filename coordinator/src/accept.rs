@@ -5,7 +5,7 @@ use reglaze_flow::{
     Asked, Cursor, CursorKind, Error, Flow, Known, Lookback, Period, Resolution, Result, Settings, Strategy, WindowRule,
 };
 use reglaze_ledger::RequestStatus;
-use reglaze_plan::{Accepted, Part};
+use reglaze_plan::{Accepted, Part, ambient};
 use reglaze_proto::Request;
 use reglaze_telemetry as telemetry;
 
@@ -21,7 +21,7 @@ pub struct Sender {
 
 /// Later ids sort later.
 pub fn new_request_id() -> String {
-    uuid::Uuid::now_v7().to_string()
+    ambient::ordered_id().to_string()
 }
 
 /// A request that cannot run is accepted too, with its `refusal`, so that its sender learns why.
@@ -29,7 +29,7 @@ pub fn accept(settings: &Settings, request: &Request, sender: Sender) -> Accepte
     let id = request.request_id.clone().unwrap_or_else(new_request_id);
     let span = tracing::info_span!("request", flow = request.flow, request_id = id);
     telemetry::join(&span, sender.traceparent.as_deref());
-    let accepted_at = Utc::now();
+    let accepted_at = ambient::now();
     let mut accepted = Accepted {
         id,
         flow: request.flow.clone(),

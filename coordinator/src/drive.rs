@@ -7,7 +7,7 @@ use chrono::{DateTime, NaiveTime, TimeZone, Utc};
 use futures::FutureExt;
 use reglaze_flow::{Cursor, Error, Fault, Flow, Lookback, Result};
 use reglaze_ledger::{Mark, Turn};
-use reglaze_plan::{Accepted, AttemptId, Decision, Outcome, Status};
+use reglaze_plan::{Accepted, AttemptId, Decision, Outcome, Status, ambient};
 use reglaze_telemetry::{self as telemetry, metrics};
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{Instrument, field};
@@ -133,7 +133,10 @@ impl Coordinator {
             Ok(opened) => opened,
             // An attempt by a process with other settings may yet commit, and then this window has not failed.
             Err(error) if self.ledger.has_begun(&request.id, part).await? => return Err(error),
-            Err(error) => return self.ledger.record(Outcome::new(request, part, Status::Failed).failed(error)).await,
+            Err(error) => {
+                self.ledger.fail(request, error.clone()).await?;
+                return self.ledger.outcome(&request.id, part).await?.ok_or(error);
+            }
         };
         let mut tries = Tries { flow, request, part, purpose, target, failures: 0, conflicts: 0, deadline: None };
         let mut setbacks = 0;
@@ -195,7 +198,7 @@ impl Coordinator {
         let (crew, outcome) = (Crew::new(self, flow, request, id), Outcome::new(request, part, Status::Running));
         let mut attempt = Attempt { coordinator: self, flow, request, target, id, crew, outcome };
         let proposed = match flow.timeout {
-            _ if self.ledger.is_cancelled(&request.id).await? => Ok(attempt.end(Status::Cancelled)),
+            _ if let Some(outcome) = self.ledger.stopped(request, part).await? => Ok(Decision::End(Box::new(outcome))),
             _ if tries.conflicts > MOST_CONFLICTS => Err(Error::permanent(format!(
                 "other writers changed the same rows {} times during the run; run it when they are done",
                 tries.conflicts
@@ -233,7 +236,10 @@ impl Coordinator {
         });
         match settled? {
             Settlement::Ended(outcome) => return Ok(Some(*outcome)),
-            Settlement::Void if commits => tries.conflicts += 1,
+            Settlement::Void if commits => {
+                tries.conflicts += 1;
+                attempt.discard_files().await;
+            }
             Settlement::Void | Settlement::Superseded => {}
         }
         Ok(None)
@@ -270,7 +276,7 @@ impl Attempt<'_> {
     }
 
     pub(crate) fn final_outcome(&self) -> Outcome {
-        Outcome { slices: self.crew.slices.clone(), ended_at: Utc::now(), ..self.outcome.clone() }
+        Outcome { slices: self.crew.slices.clone(), ended_at: ambient::now(), ..self.outcome.clone() }
     }
 
     /// Ends the window with no commit.

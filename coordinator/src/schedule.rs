@@ -22,7 +22,7 @@ impl Service {
         let mut next_ticks: HashMap<&str, DateTime<Utc>> = HashMap::new();
         loop {
             self.until_leading().await;
-            let now = Utc::now();
+            let now = reglaze_plan::ambient::now();
             for (flow, schedule) in flows.iter().filter_map(|flow| Some((flow, flow.schedule.as_ref()?))) {
                 // Ticks that pass while the last one still runs make one run after it.
                 let is_busy = || self.in_hand().iter().any(|(id, of)| *of == flow.name && id.starts_with(ID_PREFIX));

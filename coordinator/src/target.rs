@@ -4,7 +4,7 @@ use arrow::datatypes::SchemaRef;
 use chrono::{DateTime, Utc};
 use reglaze_flow::{Flow, Format, Result};
 use reglaze_lake::{Folder, Shape, Snapshot, Table};
-use reglaze_plan::Access;
+use reglaze_plan::{Access, ambient};
 use reglaze_store::Store;
 
 pub(crate) struct Target {
@@ -44,7 +44,7 @@ impl Target {
     pub(crate) fn new_shape(&self, flow: &Flow, schema: &SchemaRef, now: DateTime<Utc>) -> Result<Shape> {
         match self.folder {
             Some(_) => Shape::for_folder(schema, &day_column(flow)),
-            None => Shape::create(schema, &flow.destination, &uuid::Uuid::new_v4().to_string(), now),
+            None => Shape::create(schema, &flow.destination, &ambient::random_id().to_string(), now),
         }
     }
 }

@@ -12,10 +12,10 @@ mod status;
 
 use bytes::Bytes;
 use reglaze_flow::{Context, Error, Place, Result};
+use reglaze_plan::ambient;
 use reglaze_store::{Created, Path, Store};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 pub use attempts::{Latest, Turn};
 pub use jobs::{Ended, JobKey, Sighting};
@@ -24,6 +24,7 @@ pub use status::RequestStatus;
 
 /// Of every object in the ledger. Raise it when an older release would misread one.
 const FORMAT: u32 = 1;
+const AGREE_ROUNDS: u32 = 3;
 
 /// Cheap to clone.
 #[derive(Debug, Clone)]
@@ -58,7 +59,7 @@ impl Ledger {
         let mut ledger = Self { store, id: String::new() };
         ledger.id = match ledger.get(&identity()).await? {
             Some(id) => id,
-            None => ledger.agree(&identity(), Uuid::new_v4().simple().to_string()).await?,
+            None => ledger.agree(&identity(), ambient::random_id().simple().to_string()).await?,
         };
         Ok(ledger)
     }
@@ -78,19 +79,23 @@ impl Ledger {
     }
 
     async fn create<T: Serialize>(&self, path: &Path, value: &T) -> Result<Created> {
-        let stored = Stored { format: FORMAT, nonce: Uuid::new_v4().simple().to_string(), value };
+        let stored = Stored { format: FORMAT, nonce: ambient::random_id().simple().to_string(), value };
         let json = serde_json::to_vec(&stored).or_permanent(format_args!("encoding {path} for the ledger"))?;
         self.store.create(path, Bytes::from(json)).await
     }
 
     /// Writes `value` unless another was first, and returns the one that counts.
     async fn agree<T: Serialize + DeserializeOwned>(&self, path: &Path, value: T) -> Result<T> {
-        match self.create(path, &value).await? {
-            Created::Yes => Ok(value),
-            Created::Taken => {
-                self.get(path).await?.ok_or_else(|| Error::transient(format!("{path} left the ledger as it was read")))
+        // The one that was first may be deleted before it is read, as a settled attempt's decision is.
+        for _ in 0..AGREE_ROUNDS {
+            if self.create(path, &value).await? == Created::Yes {
+                return Ok(value);
+            }
+            if let Some(first) = self.get(path).await? {
+                return Ok(first);
             }
         }
+        Err(Error::transient(format!("{path} left the ledger as it was read")))
     }
 
     async fn get<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>> {

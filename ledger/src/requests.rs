@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 use futures::{StreamExt, TryStreamExt, stream};
-use reglaze_flow::Result;
+use reglaze_flow::{Error, Result};
 use reglaze_plan::{Accepted, AttemptId, Decision, Outcome, Status};
 use reglaze_store::Path;
 
@@ -12,7 +12,8 @@ use crate::Ledger;
 use crate::name::segment;
 
 const REQUEST: &str = "request.json";
-const CANCEL: &str = "cancel.json";
+/// Holds the error that the request fails with, or nothing if it is cancelled.
+const STOP: &str = "stop.json";
 pub(crate) const READS_AT_ONCE: usize = 16;
 
 fn folder(id: &str) -> Path {
@@ -25,6 +26,11 @@ fn outcome_path(id: &str, part: usize) -> Path {
 
 fn open_path(id: &str) -> Path {
     Path::from(format!("open/{}", segment(id)))
+}
+
+fn stopped_outcome(request: &Accepted, part: usize, error: Option<Error>) -> Outcome {
+    let outcome = Outcome::new(request, part, Status::Cancelled);
+    error.into_iter().fold(outcome, Outcome::failed)
 }
 
 /// What a listing of one request's folder shows.
@@ -77,7 +83,7 @@ impl Ledger {
         self.get(&outcome_path(id, part)).await
     }
 
-    /// Says that an attempt works on a request. The attempt must then look at [`Ledger::is_cancelled`]: `cancel`
+    /// Says that an attempt works on a request. The attempt must then look at [`Ledger::stopped`]: `cancel`
     /// writes and looks in the other order, so at least one of the two sees the other.
     pub async fn enlist(&self, id: &str, part: usize, attempt: AttemptId) -> Result<()> {
         self.create(&folder(id).join(format!("attempt-{part}-{attempt}")), &()).await.map(drop)
@@ -91,29 +97,42 @@ impl Ledger {
         }
     }
 
-    pub async fn is_cancelled(&self, id: &str) -> Result<bool> {
-        Ok(self.get::<()>(&folder(id).join(CANCEL)).await?.is_some())
+    /// How this window is to end, if the request has been stopped.
+    pub async fn stopped(&self, request: &Accepted, part: usize) -> Result<Option<Outcome>> {
+        let stop: Option<Option<Error>> = self.get(&folder(&request.id).join(STOP)).await?;
+        Ok(stop.map(|error| stopped_outcome(request, part, error)))
     }
 
     /// Stops a request at its first window that is not yet decided. Returns false if there was none.
     pub async fn cancel(&self, request: &Accepted) -> Result<bool> {
-        self.create(&folder(&request.id).join(CANCEL), &()).await?;
+        Ok(self.stop(request, None).await?.is_some_and(|outcome| outcome.status == Status::Cancelled))
+    }
+
+    /// Fails a request from outside any turn. Just recording the failure would not keep another process from committing.
+    pub async fn fail(&self, request: &Accepted, error: Error) -> Result<()> {
+        self.stop(request, Some(error)).await.map(drop)
+    }
+
+    /// Returns the outcome of the window that ends the request, unless all are decided.
+    async fn stop(&self, request: &Accepted, error: Option<Error>) -> Result<Option<Outcome>> {
+        let error = self.agree(&folder(&request.id).join(STOP), error).await?;
         let contents = self.contents(&request.id).await?;
         for part in 0..request.parts.len() {
             let mut decided = false;
-            if !contents.ended_parts.contains(&part) {
-                for (_, attempt) in contents.attempts.iter().filter(|(of, _)| *of == part) {
-                    decided |= self.decide(*attempt, Decision::Abort).await? != Decision::Abort;
-                }
+            let open = contents.attempts.iter().filter(|(of, _)| *of == part && !contents.ended_parts.contains(of));
+            for (_, attempt) in open {
+                // An attempt that is no longer current has recorded its outcome, if it had one.
+                decided |= self.decide(*attempt, Decision::Abort).await? != Decision::Abort
+                    && self.is_current(*attempt).await?;
             }
             if !decided {
-                let outcome = self.record(Outcome::new(request, part, Status::Cancelled)).await?;
+                let outcome = self.record(stopped_outcome(request, part, error.clone())).await?;
                 if !outcome.status.succeeded() {
-                    return Ok(outcome.status == Status::Cancelled);
+                    return Ok(Some(outcome));
                 }
             }
         }
-        Ok(false)
+        Ok(None)
     }
 
     /// The newest requests, newest first.

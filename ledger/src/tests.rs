@@ -105,3 +105,26 @@ async fn a_newer_format_is_refused_by_name() {
     let error = Ledger::open_in(Store::folder(folder.path()).unwrap()).await.unwrap_err();
     assert!(error.to_string().contains("ledger format 2"), "{error}");
 }
+
+#[tokio::test]
+async fn a_failure_from_outside_the_turn_stops_attempts_that_have_begun_and_those_to_come() {
+    let (ledger, owner, _folder) = ledger().await;
+    let request = ledger.accept(request("r", "f", 1)).await.unwrap();
+    let attempt = ledger.take_turn(owner, None, &turn()).await.unwrap().unwrap();
+    ledger.enlist("r", 0, attempt).await.unwrap();
+    ledger.fail(&request, Error::permanent("no such flow")).await.unwrap();
+    assert_eq!(ledger.decision(attempt).await.unwrap(), Some(Decision::Abort));
+    assert_eq!(ledger.stopped(&request, 0).await.unwrap().unwrap().status, Status::Failed);
+    assert!(!ledger.cancel(&request).await.unwrap());
+}
+
+#[tokio::test]
+async fn a_decision_written_after_its_attempt_was_settled_does_not_hold_up_a_cancel() {
+    let (ledger, owner, _folder) = ledger().await;
+    let request = ledger.accept(request("r", "f", 1)).await.unwrap();
+    let attempt = ledger.take_turn(owner, None, &turn()).await.unwrap().unwrap();
+    ledger.enlist("r", 0, attempt).await.unwrap();
+    ledger.mark_settled(attempt).await.unwrap();
+    ledger.decide(attempt, Decision::End(Box::new(Outcome::new(&request, 0, Status::Unchanged)))).await.unwrap();
+    assert!(ledger.cancel(&request).await.unwrap());
+}

@@ -33,6 +33,16 @@ impl Owner {
     pub fn new(ledger_id: &str, table: &Store) -> Self {
         Self(xxh3_64(format!("{ledger_id} {}", table.url()).as_bytes()) >> (64 - OWNER_BITS))
     }
+
+    /// The attempt that has this [`AttemptId::progress_id`], if it is one of this owner's.
+    pub fn attempt_of_progress(self, id: i64) -> Option<AttemptId> {
+        let turn = u64::try_from(id.checked_sub(self.progress_base())?).ok()?;
+        (1..1 << TURN_BITS).contains(&turn).then_some(AttemptId { owner: self, turn })
+    }
+
+    fn progress_base(self) -> i64 {
+        (xxh3_64(&self.0.to_le_bytes()) >> 2) as i64
+    }
 }
 
 impl fmt::Display for Owner {
@@ -54,7 +64,7 @@ impl AttemptId {
 
     /// A positive number for a `txn` action, different for each attempt.
     pub fn progress_id(&self) -> i64 {
-        (xxh3_64(self.to_string().as_bytes()) >> 1).max(1) as i64
+        self.owner.progress_base() + self.turn as i64
     }
 
     pub fn scratch(&self, table: &Store) -> Result<Store> {
@@ -104,6 +114,12 @@ mod tests {
         for path in [format!("day=1/{}-0.parquet", ATTEMPT.stem(7, u64::MAX)), format!("{SCRATCH}/{ATTEMPT}/rows")] {
             assert_eq!(AttemptId::of_file(&Path::from(path)), Some(ATTEMPT));
         }
+    }
+
+    #[test]
+    fn a_progress_id_names_its_attempt_to_its_owner_alone() {
+        assert_eq!(ATTEMPT.owner.attempt_of_progress(ATTEMPT.progress_id()), Some(ATTEMPT));
+        assert_eq!(Owner(7).attempt_of_progress(ATTEMPT.progress_id()), None);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use reglaze_flow::Window;
+use reglaze_flow::{Context, Error, Result, Window};
 use reglaze_lake::{Commit, DataFile, Shape};
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,8 @@ pub enum Decision {
     Commit(Box<Decided>),
     /// The window ends with no commit.
     End(Box<Outcome>),
+    /// These files of the table are deleted, since `retain` has passed.
+    Expire(Vec<String>),
     /// The attempt counts for nothing, and its files may go.
     Abort,
 }
@@ -69,8 +71,19 @@ pub struct Note {
 }
 
 impl Note {
-    /// `None` for another writer's commit.
+    /// `None` for another writer's commit, and for a note that this release cannot read.
     pub fn of(commit: &Commit) -> Option<Self> {
-        Self::deserialize(commit.note.as_ref()?).ok()
+        Self::read(commit).ok().flatten()
+    }
+
+    /// `None` for another writer's commit. For a caller that acts on the note, and so must not miss or misread one.
+    pub fn read(commit: &Commit) -> Result<Option<Self>> {
+        let Some(note) = &commit.note else { return Ok(None) };
+        match note["format"].as_u64() {
+            Some(format) if format > NOTE_FORMAT.into() => Err(Error::permanent(format!(
+                "the commit has note format {format}, and this release reads up to {NOTE_FORMAT}; upgrade reglaze"
+            ))),
+            _ => Self::deserialize(note).map(Some).or_permanent("reading the commit's note"),
+        }
     }
 }

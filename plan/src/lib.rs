@@ -3,6 +3,7 @@
 //! These are the values that the ledger stores. [`Access`] leads from a flow to its source and table.
 
 mod access;
+pub mod ambient;
 mod attempt;
 mod decision;
 mod job;

@@ -7,7 +7,7 @@ use reglaze_flow::{Cursor, Error, Resolved, Window};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::Accepted;
+use crate::{Accepted, ambient};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
@@ -97,8 +97,8 @@ impl Outcome {
             error: None,
             warnings: Vec::new(),
             slices: Vec::new(),
-            started_at: Utc::now(),
-            ended_at: Utc::now(),
+            started_at: ambient::now(),
+            ended_at: ambient::now(),
         };
         if let Some(resolved) = typed.resolved {
             outcome.resolve(resolved);

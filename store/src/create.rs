@@ -15,6 +15,7 @@ const RACE_ROUNDS: u32 = 6;
 const RACE_PAUSE: Duration = Duration::from_millis(50);
 /// A store that has just used up a write's retries is not given as long again.
 const READ_BACK_TIMEOUT: Duration = Duration::from_secs(8);
+const PROBE: &str = "_reglaze-probe-";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Created {
@@ -59,8 +60,13 @@ impl Store {
         self.bucket().probed.get_or_try_init(|| self.probe()).await.copied()
     }
 
+    /// Whether this is the object of such a probe, which a killed process leaves behind.
+    pub fn is_probe(path: &Path) -> bool {
+        path.as_ref().starts_with(PROBE)
+    }
+
     async fn probe(&self) -> Result<()> {
-        let path = Path::from(format!("_reglaze-probe-{}", Uuid::new_v4().simple()));
+        let path = Path::from(format!("{PROBE}{}", Uuid::new_v4().simple()));
         self.create(&path, Bytes::from_static(b"first")).await?;
         let second = self.create(&path, Bytes::from_static(b"second")).await;
         if let Err(error) = self.delete(vec![path]).await {

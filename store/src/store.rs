@@ -59,6 +59,12 @@ impl Store {
         Self::new(Bucket::over(objects), url, None)
     }
 
+    /// As [`Store::over`], for a simulation. `instant` reaches the same objects and never waits. It serves the code
+    /// that blocks, which a simulated clock cannot wake.
+    pub fn simulated(objects: Arc<dyn ObjectStore>, instant: Arc<dyn ObjectStore>, url: Url) -> Result<Self> {
+        Self::new(Arc::new(Bucket { objects, instant: Some(instant), probed: Default::default() }), url, None)
+    }
+
     fn new(bucket: Arc<Bucket>, mut url: Url, folder: Option<PathBuf>) -> Result<Self> {
         if !url.path().ends_with('/') {
             url.set_path(&format!("{}/", url.path()));
@@ -96,6 +102,12 @@ impl Store {
     /// With paths relative to this store. Puts and multipart uploads are on disk when they return.
     pub fn objects(&self) -> Arc<dyn ObjectStore> {
         self.0.objects.clone()
+    }
+
+    /// The same through a handle that never waits, if the store is [simulated](Store::simulated).
+    pub fn instant_objects(&self) -> Option<Arc<dyn ObjectStore>> {
+        let objects = self.0.bucket.instant.clone()?;
+        Some(Arc::new(PrefixStore::new(objects, Path::from_url_path(self.url().path()).ok()?)))
     }
 
     /// The same, with paths from the root of the bucket or file system, as delta-rs wants it.

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use reglaze_flow::{Flow, Result};
 use reglaze_lake::Table;
 use reglaze_ledger::JobKey;
-use reglaze_plan::{Job, Report, Task};
+use reglaze_plan::{Job, Report, Task, ambient};
 use reglaze_rows::Moment;
 use reglaze_sources::Source;
 use reglaze_store::{Path, Store};
@@ -42,7 +42,7 @@ impl Shop {
     ) -> Result<Self> {
         let store = worker.access.table(flow).await?;
         let resources = &worker.settings.resources;
-        let execution = uuid::Uuid::new_v4().as_u64_pair().1;
+        let execution = ambient::random_id().as_u64_pair().1;
         Ok(Self {
             flow: flow.clone(),
             source: worker.access.source(flow),

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use chrono::Utc;
 use reglaze_flow::{Context, Error, OnEmpty, Resolved, Result, Strategy, Windowed};
 use reglaze_lake::{Commit, DataFile, Shape, Snapshot};
-use reglaze_plan::{Change, Counts, Decided, Decision, Footprint, NOTE_FORMAT, Note, Status};
+use reglaze_plan::{Change, Counts, Decided, Decision, Footprint, NOTE_FORMAT, Note, Status, ambient};
 use reglaze_rows::Fingerprint;
 
 use super::window::last_run_id;
@@ -111,7 +110,7 @@ impl Attempt<'_> {
             _ => ("WRITE", Some(if footprint == Footprint::Nothing { "Append" } else { "Overwrite" })),
         };
         let commit = Commit {
-            timestamp: Utc::now(),
+            timestamp: ambient::now(),
             operation: operation.to_owned(),
             parameters: mode.map(|mode| ("mode".to_owned(), mode.to_owned())).into_iter().collect(),
             note: Some(serde_json::to_value(note).or_permanent("describing the commit")?),

@@ -4,8 +4,10 @@
 
 use reglaze_flow::{Context, Error, Flow, Result};
 use reglaze_lake::Snapshot;
-use reglaze_store::{Path, Store};
+use reglaze_store::{Created, Path, Store};
 use serde_json::Value;
+
+const FOLDER: &str = "_reglaze/progress";
 
 pub(crate) struct Progress<'a> {
     pub(crate) flow: &'a Flow,
@@ -20,12 +22,15 @@ impl Progress<'_> {
         format!("reglaze/{}/progress", self.flow.name)
     }
 
-    pub(crate) fn folder(&self) -> Path {
-        Path::from_iter(["_reglaze", "progress", &self.flow.name])
+    /// The object that a `txn` action stands for, if it is some flow's progress.
+    pub(crate) fn object_of(app_id: &str, id: i64) -> Option<Path> {
+        let flow = app_id.strip_prefix("reglaze/")?.strip_suffix("/progress")?;
+        (id != Self::NONE).then(|| path(flow, id))
     }
 
-    pub(crate) fn path(&self, id: i64) -> Path {
-        self.folder().join(format!("{id}.json"))
+    /// The id of any flow's progress object.
+    pub(crate) fn id_of(object: &Path) -> Option<i64> {
+        object.filename().filter(|_| object.prefix_matches(&Path::from(FOLDER)))?.strip_suffix(".json")?.parse().ok()
     }
 
     pub(crate) async fn id_in(&self, snapshot: &Snapshot) -> Result<i64> {
@@ -36,7 +41,7 @@ impl Progress<'_> {
         if id == Self::NONE {
             return Ok(None);
         }
-        let path = self.path(id);
+        let path = path(&self.flow.name, id);
         let json = self.table.get(&path).await?.ok_or_else(|| {
             Error::permanent(format!(
                 "{} has lost {path}, which says what was loaded; put it back, or rebuild the table with --reload",
@@ -47,6 +52,18 @@ impl Progress<'_> {
     }
 
     pub(super) async fn write(&self, id: i64, progress: &Value) -> Result<()> {
-        self.table.create(&self.path(id), progress.to_string().into()).await.map(drop)
+        let path = path(&self.flow.name, id);
+        match self.table.create(&path, progress.to_string().into()).await? {
+            Created::Yes => Ok(()),
+            // Committing it would wind the stream back, and its batches would be taken twice.
+            Created::Taken => Err(Error::permanent(format!(
+                "{} already has {path}, so the ledger is an old copy; delete the ledger, and a new one is made",
+                self.table
+            ))),
+        }
     }
+}
+
+fn path(flow: &str, id: i64) -> Path {
+    Path::from(FOLDER).join(flow).join(format!("{id}.json"))
 }

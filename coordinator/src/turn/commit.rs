@@ -1,13 +1,18 @@
 //! Puts a decided commit into the log exactly once, or finds that it cannot be.
 
-use chrono::Utc;
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::ObjectStoreExt;
 use reglaze_flow::{Error, Fault, Result};
-use reglaze_lake::Commit;
-use reglaze_plan::{Decided, Note, Outcome};
-use reglaze_store::Created;
+use reglaze_lake::{Commit, Table};
+use reglaze_plan::{Decided, Outcome, ambient};
+use reglaze_store::{Created, Path};
 use tracing::Instrument;
 
 use crate::target::Target;
+
+const LOOKS_AT_ONCE: usize = 16;
 
 /// What another commit, at a version that ours wanted, means for ours.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,7 +42,8 @@ pub(super) async fn carry_out(target: &Target, decided: Decided, is_takeover: bo
             }
         }
         None => {
-            let Some(version) = append_to_log(target, &decided, is_takeover).instrument(span.clone()).await? else {
+            let Some(version) = append_to_log(&target.table, &decided, is_takeover).instrument(span.clone()).await?
+            else {
                 return Ok(None);
             };
             span.record("version", version as i64);
@@ -47,46 +53,69 @@ pub(super) async fn carry_out(target: &Target, decided: Decided, is_takeover: bo
             Some(version)
         }
     };
-    Ok(Some(Outcome { version, ended_at: Utc::now(), ..decided.outcome }))
+    Ok(Some(Outcome { version, ended_at: ambient::now(), ..decided.outcome }))
 }
 
-async fn append_to_log(target: &Target, decided: &Decided, is_takeover: bool) -> Result<Option<u64>> {
+async fn append_to_log(table: &Table, decided: &Decided, is_takeover: bool) -> Result<Option<u64>> {
     let mut version = decided.base.map_or(0, |base| base + 1);
-    if is_takeover && !follows_the_log(&target.table.versions().await?, version) {
-        return Ok(None);
+    let mut may_write = true;
+    if is_takeover {
+        // A decision may be found long after it was made, when the table has been deleted, or another tool has taken
+        // the new files for litter. The log still tells whether it was carried out before that.
+        may_write = has_its_files(table, &decided.commit).await?;
+        if !follows_the_log(&table.versions().await?, version) {
+            return Ok(None);
+        }
     }
     loop {
-        if target.table.try_commit(version, &decided.commit).await? == Created::Yes {
+        if may_write && table.try_commit(version, &decided.commit).await? == Created::Yes {
             return Ok(Some(version));
         }
-        let theirs = target.table.commit_at(version).await?;
-        let theirs =
-            theirs.ok_or_else(|| Error::transient(format!("version {version} is taken, but cannot be read")))?;
-        match judge(decided, &theirs) {
-            Verdict::Mine => return Ok(Some(version)),
-            Verdict::Conflicting => return Ok(None),
-            Verdict::Harmless => version += 1,
+        match table.commit_at(version).await?.map(|theirs| judge(decided, &theirs)) {
+            Some(Verdict::Mine) => return Ok(Some(version)),
+            Some(Verdict::Conflicting) => return Ok(None),
+            Some(Verdict::Harmless) => version += 1,
+            None if may_write => {
+                return Err(Error::transient(format!("version {version} is taken, but cannot be read")));
+            }
+            None => return Ok(None),
         }
     }
 }
 
-/// A decision may be found long after it was made. By then its version may have expired from the log, or the table may
-/// have been deleted, and a create would succeed where no reader looks.
+async fn has_its_files(table: &Table, commit: &Commit) -> Result<bool> {
+    let files = commit.adds.iter().chain(&commit.changes);
+    let paths: Vec<Path> =
+        files.flat_map(|file| [file.location().ok(), file.deletion_vector_location()]).flatten().collect();
+    let is_present = |path| async move {
+        match table.store().objects().head(&path).await {
+            Ok(_) => Ok(true),
+            Err(object_store::Error::NotFound { .. }) => Ok(false),
+            Err(error) => Err(table.store().explain(format_args!("looking for {path}"), error)),
+        }
+    };
+    stream::iter(paths).map(is_present).buffered(LOOKS_AT_ONCE).try_all(std::future::ready).await
+}
+
+/// False if the version has expired from the log, or the table is gone: a create would succeed where no reader looks.
 fn follows_the_log(versions: &[u64], version: u64) -> bool {
     versions.contains(&version) || versions.last().copied() == version.checked_sub(1)
 }
 
 fn judge(ours: &Decided, theirs: &Commit) -> Verdict {
-    let attempt = |commit| Note::of(commit).map(|note| note.attempt);
-    if attempt(theirs).is_some() && attempt(theirs) == attempt(&ours.commit) {
+    // The note names the attempt. It is compared unread, since a later release may have made the decision.
+    if theirs.note.is_some() && theirs.note == ours.commit.note {
         return Verdict::Mine;
     }
+    // Writers differ in what they escape.
+    let unescaped = |path: &String| Path::from_url_path(path).map_or_else(|_| path.clone(), String::from);
+    let removed: BTreeSet<String> = theirs.removes.iter().map(|file| unescaped(&file.path)).collect();
     let conflicts = ours.base.is_none()
         || theirs.reshapes
         // Their rows were written for columns that we would take away.
         || ours.commit.shape.is_some() && !theirs.adds.is_empty()
         || theirs.transactions.keys().any(|id| ours.commit.transactions.contains_key(id))
-        || theirs.removes.iter().any(|file| ours.relied_on.contains(&file.path))
+        || !removed.is_empty() && ours.relied_on.iter().any(|path| removed.contains(&unescaped(path)))
         // A compaction can move rows that we relied on only by removing their files, which is caught above.
         || theirs.data_change && theirs.adds.iter().any(|file| ours.footprint.may_touch(&ours.shape, file));
     if conflicts { Verdict::Conflicting } else { Verdict::Harmless }

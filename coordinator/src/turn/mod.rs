@@ -77,23 +77,30 @@ impl Coordinator {
     /// Aborts the table's latest attempt, or finishes it if it is decided. Returns that attempt.
     pub(crate) async fn settle_latest(&self, target: &Target, for_request: &str) -> Result<Option<AttemptId>> {
         let Some(latest) = self.ledger.latest(self.owner(target)).await? else { return Ok(None) };
-        if !latest.settled
-            && let turn = self.ledger.turn(latest.attempt).await?
-            && let Settlement::Void = self.settle(target, latest.attempt, Decision::Abort).await?
-            && let Some(turn) = turn.filter(|turn| turn.request_id != for_request)
-            && let Some(request) = self.ledger.request(&turn.request_id).await?.filter(|request| !request.resumable)
-        {
-            // No coordinator carries on what `run` began, so it would show as running for ever.
-            let error = Error::transient("the process ended before the commit; the table is as it was");
-            self.ledger.record(Outcome::new(&request, turn.part, Status::Failed).failed(error)).await?;
+        if !latest.settled {
+            self.settle(target, latest.attempt, self.takeover(latest.attempt, for_request).await?).await?;
         }
         Ok(Some(latest.attempt))
+    }
+
+    /// What to propose for an attempt whose process seems to be gone. No coordinator carries on what `run` began, so
+    /// that must fail. The failure is the attempt's decision: were it recorded afterwards, a process that was only
+    /// paused could make another attempt in between, and commit.
+    async fn takeover(&self, attempt: AttemptId, for_request: &str) -> Result<Decision> {
+        if let Some(turn) = self.ledger.turn(attempt).await?.filter(|turn| turn.request_id != for_request)
+            && let Some(request) = self.ledger.request(&turn.request_id).await?.filter(|request| !request.resumable)
+        {
+            let error = Error::transient("the process ended or stalled before the commit; the table is as it was");
+            return Ok(Decision::End(Box::new(Outcome::new(&request, turn.part, Status::Failed).failed(error))));
+        }
+        Ok(Decision::Abort)
     }
 
     /// Decides the attempt, unless it is decided, and carries out the decision that counts. Any number of processes may
     /// do this at once, or be cut off in the middle of it.
     pub(crate) async fn settle(&self, target: &Target, attempt: AttemptId, proposal: Decision) -> Result<Settlement> {
-        let is_takeover = proposal == Decision::Abort;
+        // Only the attempt's own process proposes these.
+        let is_takeover = !matches!(proposal, Decision::Commit(_) | Decision::Expire(_));
         let decision = self.ledger.decide(attempt, proposal).await?;
         if !self.ledger.is_current(attempt).await? {
             return Ok(Settlement::Superseded);
@@ -101,21 +108,27 @@ impl Coordinator {
         let outcome = match decision {
             Decision::Commit(decided) => commit::carry_out(target, *decided, is_takeover).await?,
             Decision::End(outcome) => Some(*outcome),
+            Decision::Expire(paths) => {
+                match target.store().delete(paths.iter().filter_map(|path| Path::parse(path).ok()).collect()).await {
+                    // Files that may not be deleted must not keep the table from being loaded.
+                    Err(error) if is_takeover && !error.may_pass() => tracing::warn!(%error, "expired files are left"),
+                    deleted => deleted?,
+                }
+                None
+            }
             Decision::Abort => None,
         };
         let settlement = match outcome {
             Some(outcome) => Settlement::Ended(Box::new(self.ledger.record(outcome).await?)),
             None => Settlement::Void,
         };
-        // The outcome stands, so nothing below may fail the run. The next turn and `cleanup` see to what is left.
+        // The decision is carried out, so nothing below may fail the run. The next turn and `cleanup` see to what is left.
         let tidied = async {
             self.ledger.mark_settled(attempt).await?;
             target.store().delete_below(&Path::from(format!("{}/{attempt}", reglaze_plan::SCRATCH))).await
         };
-        match (tidied.await, is_takeover) {
-            (Err(error), true) => return Err(error),
-            (Err(error), false) => tracing::warn!(%error, "the attempt's records are left for the next run"),
-            (Ok(()), _) => {}
+        if let Err(error) = tidied.await {
+            tracing::warn!(%error, "the attempt's records are left for the next run");
         }
         Ok(settlement)
     }

@@ -34,7 +34,7 @@ fn delta_table(target: Target) -> Result<Table> {
     }
 }
 
-pub(super) async fn entries(table: &Table, limit: usize) -> Result<Vec<HistoryEntry>> {
+async fn entries(table: &Table, limit: usize) -> Result<Vec<HistoryEntry>> {
     let entry = |version| async move {
         Ok::<_, Error>(table.commit_at(version).await?.map(|commit| HistoryEntry {
             version,

@@ -2,21 +2,31 @@
 
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use object_store::ObjectMeta;
-use reglaze_flow::{Flow, Period, Result};
+use reglaze_flow::{Error, Flow, Period, Result};
 use reglaze_ledger::Turn;
-use reglaze_plan::{AttemptId, Decision};
+use reglaze_plan::{AttemptId, Decision, ambient};
 use reglaze_store::{Path, Store};
 
 use crate::Coordinator;
 use crate::load::Progress;
 use crate::target::Target;
+use crate::turn::Settlement;
+
+/// A probe for conditional puts takes moments, and would come to the wrong end if its object were deleted meanwhile.
+const PROBE_LIFE: TimeDelta = TimeDelta::hours(1);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Swept {
     pub files: usize,
     pub bytes: u64,
+}
+
+impl Swept {
+    fn of(objects: &[ObjectMeta]) -> Self {
+        Self { files: objects.len(), bytes: objects.iter().map(|object| object.size).sum() }
+    }
 }
 
 impl Coordinator {
@@ -35,19 +45,25 @@ impl Coordinator {
             let Some(latest) = self.ledger.latest(owner).await? else { return Ok(Swept::default()) };
             let named = match target.folder {
                 Some(_) => None,
-                None => Some(target.table.named_paths().await?),
+                None => Some(target.table.named_paths_with(Progress::object_of).await?),
             };
-            let is_over = |path: &Path| AttemptId::of_file(path).is_some_and(|attempt| latest.has_settled(attempt));
+            let is_over = |path: &Path| {
+                let attempt = AttemptId::of_file(path).or_else(|| owner.attempt_of_progress(Progress::id_of(path)?));
+                attempt.is_some_and(|attempt| latest.has_settled(attempt))
+            };
             // A folder has no log. Its files are those that have left `_reglaze`.
             let is_unused = |path: &Path| {
                 named.as_ref().map_or(path.as_ref().starts_with("_reglaze/"), |named| !named.contains_key(path))
             };
-            let objects = target.store().list(&Path::default()).await?;
-            let mut swept =
-                delete(target.store(), objects, |object| is_over(&object.location) && is_unused(&object.location))
-                    .await?;
+            let probed_before = ambient::now() - PROBE_LIFE;
+            let mut objects = target.store().list(&Path::default()).await?;
+            objects.retain(|ObjectMeta { location, last_modified, .. }| {
+                is_over(location) && is_unused(location) || Store::is_probe(location) && *last_modified < probed_before
+            });
+            let mut swept = Swept::of(&objects);
+            target.store().delete(objects.into_iter().map(|object| object.location).collect()).await?;
             swept.files += target.store().delete_partial(&is_over).await?;
-            Ok::<_, reglaze_flow::Error>(swept)
+            Ok::<_, Error>(swept)
         };
         swept.await.map_err(|error| error.within(&flow.name))
     }
@@ -57,7 +73,8 @@ impl Coordinator {
         self.ledger.prune(ago(self.settings.state_retain)).await
     }
 
-    /// Takes a turn, so that no `undo` puts a file back as it is being deleted.
+    /// The files to delete are the decision of a turn. So an `undo` that follows finds them gone, and cannot put back
+    /// one that this process, after a pause, would go on to delete.
     pub(super) async fn delete_expired(&self, flow: &Flow) -> Result<Swept> {
         let target = Target::open(self.access.as_ref(), flow).await?;
         if target.folder.is_some() {
@@ -65,42 +82,28 @@ impl Coordinator {
         }
         let hold = self.hold(&target).await?;
         let attempt = self.next_turn(&target, &Turn { request_id: String::new(), part: 0 }).await?;
-        let swept = expire(&target, flow, ago(flow.retain)).await;
-        self.settle(&target, attempt, Decision::Abort).await?;
+        let expired = expired(&target, ago(flow.retain)).await;
+        let paths = expired.iter().flatten().map(|object| object.location.to_string()).collect();
+        let settlement = self.settle(&target, attempt, Decision::Expire(paths)).await?;
         hold.release().await;
-        swept
+        match settlement {
+            Settlement::Superseded => Err(Error::outdated("another process took the table over; run maintain again")),
+            _ => Ok(Swept::of(&expired?)),
+        }
     }
 }
 
 fn ago(period: Period) -> DateTime<Utc> {
-    let length = chrono::TimeDelta::from_std(period.roughly()).ok();
-    length.and_then(|length| Utc::now().checked_sub_signed(length)).unwrap_or(DateTime::<Utc>::MIN_UTC)
+    let length = TimeDelta::from_std(period.roughly()).ok();
+    length.and_then(|length| ambient::now().checked_sub_signed(length)).unwrap_or(DateTime::<Utc>::MIN_UTC)
 }
 
-async fn expire(target: &Target, flow: &Flow, before: DateTime<Utc>) -> Result<Swept> {
-    // Listed first, so that nothing written from here on can be taken for old.
-    let objects = target.store().list(&Path::default()).await?;
-    let Some(snapshot) = target.snapshot().await? else { return Ok(Swept::default()) };
+/// The objects that the table has not needed since `before`.
+async fn expired(target: &Target, before: DateTime<Utc>) -> Result<Vec<ObjectMeta>> {
+    let Some(snapshot) = target.snapshot().await? else { return Ok(Vec::new()) };
     snapshot.shape.check_writable()?;
-    let named = target.table.named_paths().await?;
-
-    // A progress object was replaced when the next was committed. The current one may be older, after an `undo`.
-    let progress = Progress { flow, table: target.store() };
-    let (folder, current) = (progress.folder(), progress.path(progress.id_in(&snapshot).await?));
-    let is_progress = |object: &ObjectMeta| object.location.prefix_matches(&folder);
-    let current_since = objects.iter().find(|object| object.location == current).map(|object| object.last_modified);
-    let written = objects.iter().filter(|object| is_progress(object)).map(|object| object.last_modified);
-    let replaced_by = written.filter(|at| *at <= before && Some(*at) <= current_since).max();
-    delete(target.store(), objects, |object| match named.get(&object.location) {
-        Some(unneeded_since) => unneeded_since.is_some_and(|at| at <= before),
-        None => is_progress(object) && object.location != current && Some(object.last_modified) < replaced_by,
-    })
-    .await
-}
-
-async fn delete(store: &Store, mut objects: Vec<ObjectMeta>, goes: impl Fn(&ObjectMeta) -> bool) -> Result<Swept> {
-    objects.retain(goes);
-    let swept = Swept { files: objects.len(), bytes: objects.iter().map(|object| object.size).sum() };
-    store.delete(objects.into_iter().map(|object| object.location).collect()).await?;
-    Ok(swept)
+    let mut objects = target.store().list(&Path::default()).await?;
+    let named = target.table.named_paths_with(Progress::object_of).await?;
+    objects.retain(|object| named.get(&object.location).is_some_and(|until| until.is_some_and(|at| at <= before)));
+    Ok(objects)
 }

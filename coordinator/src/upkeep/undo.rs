@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectStoreExt;
 use reglaze_flow::{Error, Result};
-use reglaze_lake::{DataFile, Snapshot};
+use reglaze_lake::{DataFile, Snapshot, Table};
 use reglaze_plan::{Change, Decision, Footprint, Note, Outcome};
 
-use super::history::entries;
 use crate::Coordinator;
 use crate::drive::{Attempt, Purpose};
 use crate::load::{Progress, Proposal};
+
+const READS_AT_ONCE: usize = 16;
 
 /// By identity.
 type Files = BTreeMap<String, DataFile>;
@@ -20,6 +22,22 @@ impl Coordinator {
     pub async fn undo(&self, flow: &str, request_id: &str) -> Result<Outcome> {
         self.run_chore(flow, "undo", Purpose::Undo(request_id)).await
     }
+}
+
+/// Newest first.
+async fn commits_of(table: &Table, request_id: &str) -> Result<Vec<(u64, Note)>> {
+    let note = |version| async move {
+        let is_its = |note: &serde_json::Value| note["request_id"] == request_id;
+        let Some(commit) = table.commit_at(version).await?.filter(|commit| commit.note.as_ref().is_some_and(is_its))
+        else {
+            return Ok(None);
+        };
+        let note = Note::read(&commit).map_err(|error| error.within(format_args!("version {version}")))?;
+        Ok::<_, Error>(note.map(|note| (version, note)))
+    };
+    let versions = table.versions().await?.into_iter().rev();
+    let notes: Vec<_> = stream::iter(versions).map(note).buffered(READS_AT_ONCE).try_collect().await?;
+    Ok(notes.into_iter().flatten().collect())
 }
 
 fn files_of(snapshot: Option<&Snapshot>) -> Files {
@@ -34,9 +52,7 @@ fn only_in<'a>(files: &'a Files, others: &'a Files) -> impl Iterator<Item = &'a 
 impl Attempt<'_> {
     pub(crate) async fn undo(&mut self, request_id: &str) -> Result<Decision> {
         let table = &self.target.table;
-        let commits =
-            entries(table, usize::MAX).await?.into_iter().filter_map(|entry| Some((entry.version, entry.note?)));
-        let commits: Vec<(u64, Note)> = commits.filter(|(_, note)| note.request_id == request_id).collect();
+        let commits = commits_of(table, request_id).await?;
         let current = table.snapshot().await?.filter(|_| !commits.is_empty()).ok_or_else(|| {
             Error::permanent(format!(
                 "the log of {} has no commit of the request {request_id}, so there is nothing to undo",

@@ -27,6 +27,9 @@ impl Table {
         doing: &str,
         work: impl FnOnce(&dyn Engine) -> DeltaResult<T> + Send + 'static,
     ) -> Result<T> {
+        if let Some(objects) = self.store().instant_objects() {
+            return work(&super::inline::engine(objects)).map_err(|error| self.explain(doing, error));
+        }
         let engine = self.engine()?;
         let span = tracing::Span::current();
         let done = tokio::task::spawn_blocking(move || span.in_scope(|| work(engine.as_ref()))).await;

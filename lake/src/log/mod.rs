@@ -1,6 +1,7 @@
 //! The `_delta_log` folder: reading versions of it, adding one, and checkpoints.
 
 mod commit;
+mod inline;
 mod kernel;
 mod named_paths;
 mod replay;

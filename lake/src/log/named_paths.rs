@@ -18,16 +18,24 @@ impl Table {
     /// Every path (of data, change data or a deletion vector) that a version in the log or its checkpoints names,
     /// with when the table stopped needing it, or `None` if the latest version has it.
     pub async fn named_paths(&self) -> Result<HashMap<Path, Option<DateTime<Utc>>>> {
+        self.named_paths_with(|_, _| None).await
+    }
+
+    /// The same, and the objects that `txn` actions stand for. `object_of` takes an application id and its version.
+    pub async fn named_paths_with(&self, object_of: impl Fn(&str, i64) -> Option<Path>) -> Result<Named> {
         let mut named = Named::new();
         let Some(latest) = self.snapshot().await? else { return Ok(named) };
         for file in &latest.files {
             self.name(&mut named, file, None);
         }
+        named.extend(latest.transactions().filter_map(|(app_id, id)| Some((object_of(app_id, id)?, None))));
+        // By application id: its object as of the commit that is being looked at.
+        let mut objects: HashMap<String, Path> = HashMap::new();
 
         let (mut versions, mut checkpoints) = (Vec::new(), BTreeMap::new());
         for object in self.store().list(&Path::from(LOG)).await? {
             match log_entry(&object.location) {
-                Some((version, "json")) => versions.push(version),
+                Some((version, "json")) => versions.push((version, object.last_modified)),
                 Some((version, kind)) if kind.starts_with("checkpoint.") => {
                     checkpoints.insert(version, object.last_modified);
                 }
@@ -36,8 +44,8 @@ impl Table {
         }
 
         // A checkpoint adds nothing to what an unbroken run of commits from before it tells.
-        let gap = versions.windows(2).rfind(|pair| pair[0] + 1 != pair[1]).map(|pair| pair[1]);
-        let unbroken_from = gap.or(versions.first().copied()).unwrap_or(u64::MAX);
+        let gap = versions.windows(2).rfind(|pair| pair[0].0 + 1 != pair[1].0).map(|pair| pair[1].0);
+        let unbroken_from = gap.or(versions.first().map(|(version, _)| *version)).unwrap_or(u64::MAX);
         if unbroken_from > 0 {
             let needed = checkpoints.range(..unbroken_from).chain(checkpoints.range(unbroken_from..).take(1));
             let needed: Vec<_> = needed.map(|(version, written)| (*version, *written)).collect();
@@ -51,31 +59,54 @@ impl Table {
                     let removed = removed.and_then(DateTime::from_timestamp_millis);
                     self.name(&mut named, &file, Some(removed.unwrap_or(written)));
                 }
+                for (app_id, id) in self.snapshot_at(version).await?.transactions() {
+                    if let Some(object) = object_of(app_id, id) {
+                        keep_until(&mut named, object.clone(), Some(written));
+                        objects.entry(app_id.to_owned()).or_insert(object);
+                    }
+                }
             }
         }
 
-        let read = |version| async move { self.commit_at(version).await.map(|commit| (version, commit)) };
-        let mut commits = stream::iter(versions).map(read).buffer_unordered(CONCURRENT_READS);
-        while let Some((version, commit)) = commits.try_next().await? {
+        let read =
+            |(version, written)| async move { self.commit_at(version).await.map(|commit| (version, written, commit)) };
+        let mut commits = stream::iter(versions).map(read).buffered(CONCURRENT_READS);
+        while let Some((version, written, commit)) = commits.try_next().await? {
             let Some(commit) = commit else { continue };
+            // A commit may reach the log long after it was made, and what it replaces is in use until then.
+            let landed = commit.timestamp.max(written);
             // What was added since the snapshot was read may be live.
-            let until = (version <= latest.version).then_some(commit.timestamp);
+            let until = (version <= latest.version).then_some(landed);
             for file in &commit.adds {
                 self.name(&mut named, file, until);
             }
             for file in commit.removes.iter().chain(&commit.changes) {
-                self.name(&mut named, file, Some(commit.timestamp));
+                self.name(&mut named, file, Some(landed));
+            }
+            for (app_id, id) in commit.transactions {
+                if let Some(replaced) = objects.remove(&app_id) {
+                    keep_until(&mut named, replaced, Some(landed));
+                }
+                if let Some(object) = object_of(&app_id, id) {
+                    keep_until(&mut named, object.clone(), until);
+                    objects.insert(app_id, object);
+                }
             }
         }
         Ok(named)
     }
 
-    /// Keeps the latest time for a path. One that leads outside the table's folder is not ours to clean.
+    /// A path that leads outside the table's folder is not ours to clean.
     fn name(&self, named: &mut Named, file: &DataFile, until: Option<DateTime<Utc>>) {
         let vector = file.deletion_vector.as_ref().and_then(|vector| vector.location(self).ok().flatten());
         for path in self.locate(&file.path).ok().into_iter().chain(vector) {
-            let known = named.entry(path).or_insert(until);
-            *known = known.zip(until).map(|(known, until)| known.max(until));
+            keep_until(named, path, until);
         }
     }
+}
+
+/// The latest time counts.
+fn keep_until(named: &mut Named, path: Path, until: Option<DateTime<Utc>>) {
+    let known = named.entry(path).or_insert(until);
+    *known = known.zip(until).map(|(known, until)| known.max(until));
 }

@@ -177,14 +177,15 @@ async fn named_paths_cover_commits_and_checkpoints() {
     delete_commits(&table, 0..2).await;
     let thinned = delete(&table, 1, &kept[0], [0]).await;
     let last = change(std::slice::from_ref(&thinned), &[kept[0].clone(), late[0].clone()]);
-    commit(&table, 3, last.clone()).await;
+    commit(&table, 3, Commit { timestamp: last.timestamp - chrono::TimeDelta::days(9), ..last.clone() }).await;
     write(&table, &shape, &ids([5])).await;
 
     let named = table.named_paths().await.unwrap();
     let until = |file: &DataFile| named[&file.location().unwrap()].map(|at| at.timestamp_millis());
     assert_eq!(named.len(), 4);
     assert_eq!((until(&kept[0]), named[&thinned.deletion_vector_location().unwrap()]), (None, None));
-    assert_eq!(until(&late[0]), Some(last.timestamp.timestamp_millis()));
+    let an_hour_ago = (last.timestamp - chrono::TimeDelta::hours(1)).timestamp_millis();
+    assert!(until(&late[0]) > Some(an_hour_ago), "a file is needed until the commit that removes it has landed");
     assert!(until(&early[0]).is_some());
 }
 

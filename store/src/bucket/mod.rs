@@ -26,13 +26,15 @@ static SHARED: LazyLock<Mutex<HashMap<Key, Arc<Bucket>>>> = LazyLock::new(Mutex:
 
 pub(crate) struct Bucket {
     pub objects: Arc<dyn ObjectStore>,
+    /// The same objects through a handle that never waits, if the bucket is simulated.
+    pub instant: Option<Arc<dyn ObjectStore>>,
     /// Set once the bucket has been seen to refuse a second create.
     pub probed: OnceCell<()>,
 }
 
 impl Bucket {
     pub fn over(objects: Arc<dyn ObjectStore>) -> Arc<Self> {
-        Arc::new(Self { objects, probed: OnceCell::new() })
+        Arc::new(Self { objects, instant: None, probed: OnceCell::new() })
     }
 
     pub async fn shared(url: &Url, options: Options) -> Result<Arc<Self>> {

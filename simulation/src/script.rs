@@ -1,0 +1,190 @@
+//! One schedule: users and other writers act while things go wrong, and then all must come to rest.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reglaze_flow::Result;
+use reglaze_proto::{Message, Request};
+use reglaze_queue::{Envelope, Topic};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use crate::check::BACKFILL;
+use crate::process::{LONGEST_FAULT, Process};
+use crate::programs::Program;
+use crate::rival;
+use crate::scenario::{FLOW, Kind};
+use crate::source::KEYS;
+use crate::store::{LEDGER, OTHER_LEDGER};
+use crate::world::World;
+
+const REQUESTS: std::ops::Range<u64> = 4..8;
+/// How long everything may take to end, once the faults have stopped.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+pub(crate) async fn play(world: &Arc<World>) {
+    let dice = &world.dice;
+    let mut services = JoinSet::new();
+    for (number, program) in [Program::Coordinator, Program::Worker].into_iter().cycle().take(4).enumerate() {
+        services.spawn(keep_running(world.clone(), program, number / 2));
+    }
+    world.set_faults(true);
+    let (mut script, count) = (Script { world, acts: JoinSet::new(), sent: Vec::new() }, dice.roll(REQUESTS));
+    for number in 0..count {
+        script.scene(number);
+        sleep(dice.millis(0..dice.pick(&[300, 3_000, 20_000]))).await;
+    }
+    sleep(dice.millis(1_000..15_000)).await;
+
+    world.set_faults(false);
+    script.come_to_rest().await;
+    sleep(Duration::from_millis(LONGEST_FAULT)).await;
+    let (start_cursor, end_cursor) = if world.scenario.kind == Kind::Windows { bounds(0, KEYS) } else { (None, None) };
+    script.submit(Request { start_cursor, end_cursor, ..request("last".into()) });
+    script.come_to_rest().await;
+    services.shutdown().await;
+
+    sleep(Duration::from_secs(1)).await;
+    world.clock.skip_hours(2);
+    for ledger in [LEDGER, OTHER_LEDGER] {
+        let cleaned = execute(world, "cleanup", Program::Cleanup(ledger)).await.transpose();
+        world.require(cleaned.map(drop).map_err(|error| format!("cleanup failed with no fault: {error}")));
+    }
+    let kept = world.checker().at_the_end(world, "last");
+    world.require(kept);
+}
+
+struct Script<'a> {
+    world: &'a Arc<World>,
+    acts: JoinSet<()>,
+    /// Over the queue.
+    sent: Vec<Request>,
+}
+
+impl Script<'_> {
+    /// One request, and what races it.
+    fn scene(&mut self, number: u64) {
+        let (world, dice) = (self.world, &self.world.dice);
+        let request = self.draw_request(number);
+        let id = request.request_id.clone().unwrap_or_default();
+        match dice.roll(0..10) {
+            0..6 => self.submit(request),
+            // With two ledgers, only a stream keeps every promise.
+            6 if world.scenario.kind != Kind::Windows => self.run(OTHER_LEDGER, request),
+            _ => self.run(LEDGER, request),
+        }
+        if dice.chance(0.2)
+            && let Some(again) = self.sent.first().map(|_| dice.pick(&self.sent))
+        {
+            self.submit(again);
+        }
+        for (chance, program) in
+            [(0.25, Program::Cancel(id)), (0.3, Program::Cleanup(LEDGER)), (0.25, Program::Maintain)]
+        {
+            if dice.chance(chance) {
+                self.soon(|world| async move { drop(execute(&world, program.name(), program).await) });
+            }
+        }
+        if dice.chance(0.25) {
+            self.soon(|world| async move {
+                let Some(id) = world.checker().choose_to_undo() else { return };
+                execute(&world, "undo", Program::Undo(id)).await;
+            });
+        }
+        if dice.chance(0.4) {
+            self.soon(|world| async move { rival::write(&world).await.expect("the other writer has no faults") });
+        }
+        if dice.chance(0.15) {
+            self.soon(|world| async move { rival::forge(&world).await.expect("the forger has no faults") });
+        }
+        for _ in 0..3 {
+            self.soon(|world| async move { world.truth.change(&world.dice) });
+        }
+    }
+
+    fn draw_request(&self, number: u64) -> Request {
+        let dice = &self.world.dice;
+        let plain = request(format!("request-{number}"));
+        if self.world.scenario.kind != Kind::Windows || dice.chance(0.3) {
+            return plain;
+        }
+        let start = dice.roll(0..KEYS / 2);
+        let (start_cursor, end_cursor) = bounds(start, dice.roll(start + 2..KEYS + 1));
+        match dice.chance(0.25) {
+            true => Request {
+                start_cursor,
+                end_cursor,
+                batch_size: Some("3".into()),
+                ..request(format!("{BACKFILL}{number}"))
+            },
+            false => Request { start_cursor, end_cursor, ..plain },
+        }
+    }
+
+    fn submit(&mut self, request: Request) {
+        self.world.checker().asked(self.world, &request);
+        self.world.publish(Topic::Requests, Envelope { payload: request.encode(), ..Envelope::default() });
+        self.sent.push(request);
+    }
+
+    fn run(&mut self, ledger: &'static str, request: Request) {
+        let world = self.world.clone();
+        world.checker().asked(&world, &request);
+        self.acts.spawn(async move { drop(execute(&world, "run", Program::Run(ledger, request)).await) });
+    }
+
+    /// Most often within the time that a window takes, and sometimes while a fault is being recovered from.
+    fn soon<F: Future<Output = ()> + Send + 'static>(&mut self, act: impl FnOnce(Arc<World>) -> F + Send + 'static) {
+        let world = self.world.clone();
+        let delay = world.dice.millis(0..if world.dice.chance(0.7) { 60 * world.scenario.latency } else { 15_000 });
+        self.acts.spawn(async move {
+            sleep(delay).await;
+            act(world).await;
+        });
+    }
+
+    async fn come_to_rest(&mut self) {
+        let (world, sent) = (self.world, &self.sent);
+        let open = || {
+            let unheard = sent.iter().flat_map(|request| &request.request_id).find(|id| !world.checker().has_ended(id));
+            unheard.cloned().or_else(|| world.paths_below(&format!("{LEDGER}/open")).pop().map(String::from))
+        };
+        let rest = async {
+            while let Some(ended) = self.acts.join_next().await {
+                ended.expect("no command panics");
+            }
+            while open().is_some() {
+                sleep(Duration::from_millis(500)).await;
+            }
+        };
+        let rested = timeout(PATIENCE, rest).await;
+        world.require(rested.map_err(|_| format!("{} never ends", open().unwrap_or("a command".into()))));
+    }
+}
+
+fn request(id: String) -> Request {
+    Request { request_id: Some(id), flow: FLOW.into(), ..Request::default() }
+}
+
+fn bounds(start: u64, end: u64) -> (Option<String>, Option<String>) {
+    (Some(start.to_string()), Some(end.to_string()))
+}
+
+/// `None` if the process crashed.
+async fn execute(world: &Arc<World>, name: &str, program: Program) -> Option<Result<()>> {
+    world.note(name, format_args!("starts {program:?}"));
+    let process = Process::start(world, name);
+    let ended = process.run(Box::pin(program.main(&process))).await;
+    world.note(
+        name,
+        format_args!("ends with {:?}", ended.as_ref().map(|ended| ended.as_ref().map_err(|error| error.fault()))),
+    );
+    ended
+}
+
+async fn keep_running(world: Arc<World>, program: Program, number: usize) {
+    loop {
+        execute(&world, &format!("{}-{number}", program.name()), program.clone()).await;
+        sleep(world.dice.millis(10..5_000)).await;
+    }
+}

@@ -23,7 +23,6 @@ Process = subprocess.Popen[bytes]
 
 ROWS = 3200
 SLICES = 32
-SECONDS_A_ROW = 0.01
 PATIENCE = 300
 
 
@@ -126,14 +125,14 @@ def fleet_of(args: argparse.Namespace) -> Iterator[Fleet]:
 
 @contextmanager
 def orders(args: argparse.Namespace) -> Iterator[Fleet]:
-    """`slow` is `quick` with a sleep before each row, which costs no CPU."""
+    """`slow` is `quick` with a sleep of 0.1 s before every tenth row, which costs no CPU."""
     with fleet_of(args) as fleet:
         fleet.sql(f"""
             create table quick as select id, md5(id::text) as note from generate_series(0, {ROWS - 1}) id;
             analyze quick;
-            create function slowly(note text) returns text stable language sql
-                as 'select note from pg_sleep({SECONDS_A_ROW})';
-            create view slow as select id, slowly(note) as note from quick;
+            create function slowly(id int, note text) returns text stable language sql
+                as 'select note from pg_sleep((id % 10 = 0)::int * 0.1)';
+            create view slow as select id, slowly(id, note) as note from quick;
             create view few as table slow
         """)
         strategy = 'write_strategy = "delete_insert"'

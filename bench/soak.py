@@ -160,7 +160,7 @@ def violations(fleet: Fleet, flow: str, results: list[dict[str, Any]]) -> Iterat
     for version in range(table.version() + 1):
         table.load_as_version(version)
         named.update(uri.removeprefix("s3://") for uri in table.file_uris())
-        rows = sorted((row["id"], row["note"]) for row in table.to_pyarrow_table().to_pylist())
+        rows = sorted((row["id"], row["note"]) for row in table.to_pyarrow_table(engine="datafusion").to_pylist())
         if flow == "stock":
             state = states.get(hashlib.md5(",".join(f"{key}:{note}" for key, note in rows).encode()).hexdigest())
         else:

@@ -105,8 +105,8 @@ keda:
   topicPrefix: reglaze
   minReplicas: 1
   maxReplicas: 8
-  # Unfinished jobs for each worker.
-  lagThreshold: 2
+  # Unfinished jobs for each worker. Keep it equal to worker.jobs, since few jobs wait in the topic.
+  lagThreshold: 1
   # An existing TriggerAuthentication, for TLS and SASL.
   authenticationRef: ""
   # More settings of KEDA's Kafka trigger.

@@ -22,6 +22,8 @@ use crate::traces::trace_id_in;
 
 /// Every line starts with these, in this order.
 const HEAD: [&str; 4] = ["timestamp", "level", "target", "message"];
+/// The Delta kernel logs each error that it returns, such as that a new table has no log yet. We report those that matter.
+const SERVICE_LEVELS: &str = "warn,reglaze=info,buoyant_kernel=off";
 
 pub(crate) fn layer<S, W>(
     role: Role,
@@ -33,7 +35,7 @@ where
     S: Subscriber + for<'a> LookupSpan<'a>,
     W: for<'a> MakeWriter<'a> + 'static,
 {
-    let directives = asked.or((role != Role::Command).then_some("warn,reglaze=info"))?;
+    let directives = asked.or((role != Role::Command).then_some(SERVICE_LEVELS))?;
     Some(Lines { format, out }.with_filter(EnvFilter::new(directives)))
 }
 

@@ -9,7 +9,9 @@ use std::time::Duration;
 use reglaze_flow::{Error, Fault};
 use tokio::time::Instant;
 
-/// So few that a small window is never far behind a backfill, and enough to show an autoscaler that work waits.
+/// As many jobs wait as run, within these bounds. That is about one for each worker: so few that a small window is never
+/// far behind a backfill, and enough to reach more workers quickly and to show an autoscaler that work waits.
+const LEAST_WAITING: usize = 2;
 const MOST_WAITING: usize = 8;
 /// A worker that has sent no heartbeat for this long is taken for dead.
 const SILENCE: Duration = Duration::from_secs(8);
@@ -81,7 +83,8 @@ impl Roster {
     }
 
     pub(super) fn has_room(&self) -> bool {
-        self.seats_in(|state| matches!(state, State::Waiting { .. })) < MOST_WAITING
+        let running = self.seats_in(|state| matches!(state, State::Running { .. }));
+        self.seats_in(|state| matches!(state, State::Waiting { .. })) < running.clamp(LEAST_WAITING, MOST_WAITING)
     }
 
     pub(super) fn unstarted(&self) -> usize {

@@ -109,3 +109,19 @@ fn workers_are_not_blamed_for_a_silent_broker() {
         assert_eq!(roster.tick(now, false), Ok(Vec::new()));
     }
 }
+
+#[test]
+fn a_backfill_queues_about_one_job_for_each_worker() {
+    for (workers, waiting) in [(0, 2), (1, 2), (5, 5), (30, 8)] {
+        let now = Instant::now();
+        let (mut roster, mut posted) = (Roster::new(100, 0, 0, now), 0);
+        while roster.has_room() {
+            roster.post(now);
+            if posted < workers {
+                roster.heard(posted, 0, now);
+            }
+            posted += 1;
+        }
+        assert_eq!(posted - workers, waiting);
+    }
+}

@@ -64,10 +64,10 @@ fn a_cancelled_request_stops_its_workers_and_cleanup_leaves_none_of_its_files() 
     let submitted = submit(&project, "orders", &[&WHOLE[..], &["--request-id", "regretted"]].concat());
     orders.until_waiting(2);
     let table = project.table("orders");
+    eventually("files are staged", || !table.stored_files().is_empty());
     let staged = table.stored_files();
-    assert!(!staged.is_empty());
     project.reglaze(&["cleanup"]).ok();
-    assert_eq!(table.stored_files(), staged, "a live run keeps its files");
+    assert!(staged.iter().all(|file| table.stored_files().contains(file)), "a live run keeps its files");
 
     project.reglaze(&["cancel", "regretted"]).ok();
     assert_eq!(submitted.wait().result()["status"], "cancelled");

@@ -36,7 +36,7 @@ fn a_restart_of_the_database_loses_the_snapshot_so_every_slice_is_read_again() {
     let fleet = [Node::coordinator(&project), Node::worker(&project), Node::worker(&project)];
     let submitted = submit(&project, "orders", &WHOLE);
     orders.until_waiting(2);
-    assert!(!project.table("orders").stored_files().is_empty(), "some slices of the old snapshot are staged");
+    eventually("slices of the old snapshot are staged", || !project.table("orders").stored_files().is_empty());
     orders.change();
 
     // The gate goes with its session.

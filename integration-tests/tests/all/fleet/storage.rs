@@ -19,7 +19,8 @@ fn postgres_is_loaded_into_s3_in_one_commit_although_a_worker_and_the_coordinato
     workers[0].process.kill();
     eventually("the dead worker's job is given out anew", || coordinator.metric("jobs_sent_again_total", "") > 0.0);
     let table = project.table("orders");
-    assert!(table.version().is_none() && !table.stored_files().is_empty(), "files are staged, and none shows");
+    eventually("files are staged", || !table.stored_files().is_empty());
+    assert_eq!(table.version(), None);
 
     coordinator.process.kill();
     orders.change();

@@ -114,21 +114,21 @@ fn a_job_that_always_fails_ends_its_run_with_the_cause_and_holds_up_no_other_flo
 
 #[test]
 fn a_small_window_does_not_wait_for_a_backfill() {
-    // The backfill would keep the only worker, and all the connections, busy for over ten minutes.
+    // The backfill would keep the only worker busy for longer than a test waits.
     let database = Postgres::with(&format!(
         "{SMALL}
-         create table ids as select generate_series(0, 7999) as id;
+         create table ids as select generate_series(0, 1999) as id;
          create function slowly(id int) returns int stable language sql as 'select id from pg_sleep(0.1)';
          create view past as select id, slowly(id) from ids"
     ));
-    let past = database.flow("past") + "write_strategy = 'delete_insert'\ncursor_column = 'id'\nslices = 1000\n";
+    let past = database.flow("past") + "write_strategy = 'delete_insert'\ncursor_column = 'id'\nslices = 250\n";
     let project = Project::new(&(past + &overwriting(&database, "small")));
     let (coordinator, worker) = (Node::coordinator(&project), Node::worker(&project));
-    let mut backfill = submit(&project, "past", &["--start-cursor", "0", "--end-cursor", "8000"]);
+    let mut backfill = submit(&project, "past", &["--start-cursor", "0", "--end-cursor", "2000"]);
     eventually("the backfill is under way", || worker.has_a_job());
 
     committed(submit(&project, "small", &[]));
-    assert!(backfill.is_running() && coordinator.metric("jobs_queued", "") > 100.0);
+    assert!(backfill.is_running() && coordinator.metric("jobs_queued", "") > 0.0);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, NaiveTime, TimeZone, Utc};
-use futures::FutureExt;
+use futures::future::BoxFuture;
 use reglaze_flow::{Cursor, Error, Fault, Flow, Lookback, Result};
 use reglaze_ledger::{Mark, Turn};
 use reglaze_plan::{Accepted, AttemptId, Decision, Outcome, Status, ambient};
@@ -80,7 +80,17 @@ impl Coordinator {
         Ok(())
     }
 
-    pub(crate) async fn run_window(&self, request: &Accepted, part: usize, purpose: Purpose<'_>) -> Result<Outcome> {
+    /// Boxed, so that all of an attempt's code is compiled in this crate and not in each that awaits it.
+    pub(crate) fn run_window<'a>(
+        &'a self,
+        request: &'a Accepted,
+        part: usize,
+        purpose: Purpose<'a>,
+    ) -> BoxFuture<'a, Result<Outcome>> {
+        Box::pin(self.trace_window(request, part, purpose))
+    }
+
+    async fn trace_window(&self, request: &Accepted, part: usize, purpose: Purpose<'_>) -> Result<Outcome> {
         let span = tracing::info_span!(
             parent: None,
             "window",
@@ -95,7 +105,7 @@ impl Coordinator {
         );
         telemetry::join(&span, request.traceparent.as_deref());
         let began = Instant::now();
-        let outcome = self.end_window(request, part, purpose).boxed().instrument(span.clone()).await?;
+        let outcome = self.end_window(request, part, purpose).instrument(span.clone()).await?;
         let (counts, status, (start, end)) = (outcome.counts, outcome.status.name(), outcome.window.texts());
         span.record("start", start).record("end", end).record("status", status);
         span.record("rows_read", counts.rows_read as i64).record("rows_written", counts.rows_written as i64);

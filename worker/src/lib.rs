@@ -15,6 +15,7 @@ mod sum;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use reglaze_flow::{Context, Result, Settings};
 use reglaze_ledger::Ledger;
 use reglaze_plan::Access;
@@ -38,7 +39,12 @@ pub struct Worker {
 
 impl Worker {
     /// Runs the jobs of a subscription to [`reglaze_queue::Topic::Jobs`] until `stop`.
-    pub async fn run(self, mut jobs: Box<dyn Subscription>, stop: CancellationToken) -> Result<()> {
+    pub fn run(self, jobs: Box<dyn Subscription>, stop: CancellationToken) -> BoxFuture<'static, Result<()>> {
+        // An `async fn` is compiled in the crate that awaits it. Boxed, all of a job's code is compiled here, once.
+        Box::pin(self.take_jobs(jobs, stop))
+    }
+
+    async fn take_jobs(self, mut jobs: Box<dyn Subscription>, stop: CancellationToken) -> Result<()> {
         let worker = Arc::new(self);
         let slots = Arc::new(Semaphore::new(worker.jobs.max(1)));
         let (running, hand_back) = (TaskTracker::new(), CancellationToken::new());

@@ -1,0 +1,271 @@
+"""Times whole reglaze processes and checks what they wrote. docs/performance.md describes the parts.
+
+python bench/loads.py BINARY POSTGRES_URL [PART ...]
+
+It needs psql, GNU time and bench/requirements.txt. It creates and changes tables, so give it a scratch database.
+"""
+
+import argparse
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import duckdb
+from deltalake import DeltaTable, QueryBuilder
+from rivals import YEAR, rows_sql
+
+Command = Sequence[str | Path]
+LINEITEM = (
+    "l_orderkey int8, l_partkey int8, l_suppkey int8, l_linenumber int4, l_quantity decimal(15,2), "
+    "l_extendedprice decimal(15,2), l_discount decimal(15,2), l_tax decimal(15,2), l_returnflag text, "
+    "l_linestatus text, l_shipdate date, l_commitdate date, l_receiptdate date, l_shipinstruct text, "
+    "l_shipmode text, l_comment text"
+)
+LINEITEM_SUMS = "SELECT count(*), sum(l_orderkey)::bigint, sum(l_quantity * 100)::bigint FROM {}"
+ID_SUMS = "SELECT count(*), sum(id)::bigint FROM {}"
+ONE_IN_A_HUNDRED = "l_orderkey % 100 = 1"
+
+
+class Bench:
+    def __init__(self, options: argparse.Namespace, folder: Path) -> None:
+        self.options = options
+        self.folder = folder
+        self.figures: list[dict[str, Any]] = []
+
+    def sql(self, *statements: str) -> tuple[int, ...]:
+        """Runs the statements, and returns the numbers in the last one's row."""
+        command = ["psql", "-XAtq", "-v", "ON_ERROR_STOP=1", self.options.postgres, *(f"-c{s}" for s in statements)]
+        answer = subprocess.check_output(command, text=True).strip()
+        return tuple(int(number) for number in answer.split("|") if number)
+
+    def home(self, name: str, source: str, settings: str, destination: str = "") -> Path:
+        """A project with the one flow `t`, whose table is `t` in the same folder."""
+        home = self.folder / name
+        (home / "inbox").mkdir(parents=True)
+        (home / "reglaze.toml").write_text(
+            f'connections.db = {{ kind = "postgres", url = {json.dumps(self.options.postgres)} }}\n'
+            'connections.inbox = { kind = "files", url = "inbox" }\n'
+            'connections.lake = { kind = "delta", url = "." }\n'
+            f'[flows.t]\nsource = {{ {source} }}\ndestination = {{ connection = "lake", table = "t"{destination} }}\n'
+            f"{settings}\n"
+        )
+        return home
+
+    def windowed(self, name: str, table: str, cursor: str, settings: str = 'lookback = "3d"') -> Path:
+        strategy = f'write_strategy = "delete_insert"\ncursor_column = "{cursor}"\n{settings}'
+        return self.home(name, f'connection = "db", table = "{table}"', strategy)
+
+    def reglaze(self, home: Path, *arguments: str) -> Command:
+        return [self.options.binary, "--config", home / "reglaze.toml", *arguments]
+
+    def rival(self, name: str, scenario: str, home: Path) -> Command:
+        return [sys.executable, Path(__file__).with_name("rivals.py"), name, scenario, self.options.postgres, home / "t"]
+
+    def once(self, command: Command) -> tuple[float, int]:
+        """Seconds and peak MiB."""
+        report = self.folder / "peak"
+        start = time.perf_counter()
+        subprocess.run(["time", "-f", "%M", "-o", report, *command], check=True, stdout=subprocess.DEVNULL)
+        return time.perf_counter() - start, int(report.read_text()) >> 10
+
+    def measure(self, scenario: str, tool: str, command: Command, home: Path | None = None) -> None:
+        """The median of several runs, each from the state that `home` has now."""
+        saved, runs = self.folder / "saved", []
+        if home:
+            shutil.copytree(home, saved)
+        for run in range(self.options.runs):
+            if home and run:
+                shutil.rmtree(home)
+                shutil.copytree(saved, home)
+            subprocess.run(["sync"], check=True)
+            runs.append(self.once(command))
+        shutil.rmtree(saved, ignore_errors=True)
+        self.note(scenario, tool, statistics.median(seconds for seconds, _ in runs), max(peak for _, peak in runs))
+
+    def note(self, scenario: str, tool: str, seconds: float, peak: int, remark: str = "") -> None:
+        self.figures.append({"scenario": scenario, "tool": tool, "seconds": seconds, "peak_mib": peak})
+        print(f"{scenario:<22}{tool:<26}{seconds:8.3f} s{peak:6} MiB  {remark}", flush=True)
+
+    def tpch(self, form: str) -> Path:
+        generate = [Path(sys.executable).with_name("tpchgen-cli"), form, "--tables=lineitem"]
+        subprocess.run([*generate, "-s", str(self.options.scale), "--output-dir", self.folder], check=True)
+        return self.folder / f"lineitem.{form}"
+
+
+def expect(table: Path, sums: str, due: tuple[int, ...]) -> None:
+    """Reads the table with delta-rs, which shares no code with reglaze's writer."""
+    answer = QueryBuilder().register("t", DeltaTable(table)).execute(sums.format("t")).read_all()
+    found = tuple(column[0].as_py() for column in answer.columns)
+    if found != due:
+        sys.exit(f"{table} has {found}, and should have {due}")
+
+
+def windows(bench: Bench) -> None:
+    csv = bench.tpch("csv")
+    bench.sql(f"DROP TABLE IF EXISTS lineitem; CREATE TABLE lineitem ({LINEITEM})", f"\\copy lineitem FROM '{csv}' CSV HEADER")
+    bench.sql("CREATE INDEX ON lineitem (l_shipdate)", "VACUUM FREEZE ANALYZE lineitem")
+    csv.unlink()
+    tools = ["reglaze"] if bench.options.alone else ["reglaze", "ADBC + delta-rs", "ConnectorX + delta-rs"]
+    homes = {tool: bench.windowed(f"windows{number}", "lineitem", "l_shipdate") for number, tool in enumerate(tools)}
+    for scenario in ("load", "window", "rerun"):
+        if scenario == "window":
+            in_year = f"l_shipdate >= '{YEAR[0]}' AND l_shipdate < '{YEAR[1]}'"
+            bench.sql(f"UPDATE lineitem SET l_quantity = l_quantity + 1 WHERE {in_year} AND {ONE_IN_A_HUNDRED}")
+            bench.sql("VACUUM ANALYZE lineitem")
+        due = bench.sql(LINEITEM_SUMS.format("lineitem"))
+        copy = f"COPY ({rows_sql(scenario)}) TO STDOUT BINARY"
+        bench.measure(scenario, "COPY to nowhere", ["psql", "-X", bench.options.postgres, "-c", copy])
+        bounds = [] if scenario == "load" else ["--start-cursor", YEAR[0], "--end-cursor", YEAR[1]]
+        for tool, home in homes.items():
+            command = bench.reglaze(home, "run", *bounds) if tool == "reglaze" else bench.rival(tool, scenario, home)
+            bench.measure(scenario, tool, command, home)
+            expect(home / "t", LINEITEM_SUMS, due)
+
+
+def groups(bench: Bench) -> None:
+    first = f"SELECT *, 1 AS version FROM '{bench.tpch('parquet')}'"
+    changes = "REPLACE (CAST(l_quantity + 1 AS decimal(15,2)) AS l_quantity, 2 AS version)"
+    second = f"SELECT * {changes} FROM ({first}) WHERE {ONE_IN_A_HUNDRED}"
+    [due] = duckdb.sql(LINEITEM_SUMS.format(f"({first} WHERE NOT {ONE_IN_A_HUNDRED} UNION ALL {second})")).fetchall()
+    strategy = 'write_strategy = "replace_using"\nreplace_using = ["l_orderkey"]\nsequence_by = "version"'
+    vectors = ', table_properties = { "delta.enableDeletionVectors" = "true" }'
+    tools = {"reglaze": "", "reglaze, deletion vectors": vectors} | ({} if bench.options.alone else {"delta-rs merge": ""})
+    for number, (tool, destination) in enumerate(tools.items()):
+        home = bench.home(f"groups{number}", 'connection = "inbox", path = "*.parquet"', strategy, destination)
+        is_ours = tool.startswith("reglaze")
+        duckdb.execute(f"COPY ({first}) TO '{home}/inbox/1.parquet'")
+        bench.note("groups, first load", tool, *bench.once(bench.reglaze(home, "run") if is_ours else bench.rival(tool, "load", home)))
+        duckdb.execute(f"COPY ({second}) TO '{home}/inbox/2.parquet'")
+        bench.measure("groups", tool, bench.reglaze(home, "run") if is_ours else bench.rival(tool, "groups", home), home)
+        expect(home / "t", LINEITEM_SUMS, due)
+
+
+def shapes(bench: Bench) -> None:
+    """Tables with no index, of about 1 GB at scale 1, whose rows lie in no order of their cursor."""
+    seen = "timestamptz '2016-01-01' + (hashint8(i) & 2147483647) / 2147483647.0 * interval '3653 days' AS seen"
+    many = ", ".join(f"(i * {n + 3}) % 100003 AS c{n}" if n % 2 else f"'v' || i % {n + 7} AS c{n}" for n in range(498))
+    megabyte = "repeat((SELECT string_agg(md5(i || '-' || n), '') FROM generate_series(1, 2048) n), 16) AS body"
+    for name, rows, columns in [
+        ("500 columns", 200_000, many),
+        ("1 MB values", 1_000, megabyte),
+        ("random order", 10_000_000, "md5(i::text) AS a, md5((-i)::text) AS b, i % 1000 AS c"),
+    ]:
+        series = f"generate_series(1::int8, {int(rows * bench.options.scale)}) i"
+        bench.sql("DROP TABLE IF EXISTS shape", f"CREATE TABLE shape AS SELECT i AS id, {seen}, {columns} FROM {series}")
+        bench.sql("VACUUM FREEZE ANALYZE shape")
+        home = bench.windowed(name, "shape", "seen")
+        bench.measure(name, "reglaze", bench.reglaze(home, "run"), home)
+        expect(home / "t", ID_SUMS, bench.sql(ID_SUMS.format("shape")))
+        shutil.rmtree(home)
+    bench.sql("DROP TABLE shape")
+
+
+def spread_over_commits(log: Path) -> None:
+    """Rewrites a log of one commit as one commit for each of its files."""
+    lines = (log / f"{0:020}.json").read_text().splitlines()
+    adds = [line for line in lines if "add" in json.loads(line)]
+    head = [line for line in lines if "add" not in json.loads(line)]
+    for version, add in enumerate(adds):
+        (log / f"{version:020}.json").write_text("\n".join([*(head if version == 0 else []), add]) + "\n")
+
+
+def long_log(bench: Bench) -> None:
+    """One day of 100,000 rows is replaced, in a table of 10 files and commits, and in one of 10,000."""
+    day = ["--start-cursor", "2026-01-01", "--end-cursor", "2026-01-02"]
+    for days in (10, 10_000):
+        earlier = f"SELECT i AS id, date '2026-01-01' - i AS day, md5(i::text) FROM generate_series(1, {days - 1}) i"
+        last = "SELECT i, date '2026-01-01', md5(i::text) FROM generate_series(1, 100000) i"
+        bench.sql("DROP TABLE IF EXISTS days", f"CREATE TABLE days AS {earlier}", "CREATE INDEX ON days (day)")
+        home = bench.windowed(f"log{days}", "days", "day")
+        settings = (home / "reglaze.toml").read_text()
+        (home / "reglaze.toml").write_text(f'resources.file_size = "48B"\n{settings}slices = 2\n')
+        bench.once(bench.reglaze(home, "run"))
+        (home / "reglaze.toml").write_text(settings)
+        spread_over_commits(home / "t" / "_delta_log")
+        bench.sql(f"INSERT INTO days {last}", "ANALYZE days")
+        # Until a checkpoint is five commits old, as it is on average.
+        for _ in range(6):
+            bench.once(bench.reglaze(home, "run", *day))
+            bench.sql("UPDATE days SET md5 = md5(md5) WHERE id = 100000")
+        table = DeltaTable(home / "t")
+        print(f"{len(table.file_uris())} files, {table.version() + 1} commits")
+        bench.measure(f"one day of {days}", "reglaze", bench.reglaze(home, "run", *day), home)
+        expect(home / "t", ID_SUMS, bench.sql(ID_SUMS.format("days")))
+    bench.sql("DROP TABLE days")
+
+
+def hourly(bench: Bench) -> None:
+    """A thousand runs, each of which finds one more hour of 1,000 rows."""
+    rows = "SELECT i AS id, timestamptz '2026-01-01Z' + i * interval '3.6 s' AS seen, md5(i::text)"
+    bench.sql("DROP TABLE IF EXISTS hours", f"CREATE TABLE hours AS {rows} FROM generate_series(0, 999999) i")
+    bench.sql("CREATE INDEX ON hours (seen)", "ANALYZE hours")
+    home = bench.windowed("hourly", "hours", "seen", 'lookback = "2h"\nlookahead = "0h"\nlookback_from = "now"')
+    instants = (datetime(2026, 1, 1, tzinfo=UTC) + timedelta(hours=hour + 1) for hour in range(1000))
+    runs = [bench.once(bench.reglaze(home, "run", "--now", now.isoformat())) for now in instants]
+    expect(home / "t", ID_SUMS, bench.sql(ID_SUMS.format("hours")))
+    left = f"{len(DeltaTable(home / 't').file_uris())} files in the table"
+    bench.note("hourly", "reglaze", statistics.median(s for s, _ in runs), max(peak for _, peak in runs), left)
+    bench.sql("DROP TABLE hours")
+
+
+def many_tables(bench: Bench) -> None:
+    """`discover`, `check` and `run` on 300 tables, as a role that PostgreSQL allows no more than `max_connections`."""
+    drop = ["DROP DATABASE IF EXISTS many", "DROP ROLE IF EXISTS few"]
+    bench.sql(*drop, "CREATE ROLE few LOGIN CONNECTION LIMIT 8", "CREATE DATABASE many OWNER few")
+    url = f"postgresql://few@{bench.options.postgres.split('@')[-1].rsplit('/', 1)[0]}/many"
+    rows = "SELECT i, now() - i * interval '1 hour', md5(i::text) FROM generate_series(1, 1000) i"
+    tables = (f"CREATE TABLE t{n} (id int PRIMARY KEY, updated_at timestamptz, note text); INSERT INTO t{n} {rows};" for n in range(300))
+    subprocess.run(["psql", "-Xq", url], input="\n".join(tables), text=True, check=True)
+    home = bench.folder / "many"
+    home.mkdir()
+    # With no retries, one refused connection fails the run.
+    settings = f'[connections.db]\nkind = "postgres"\nurl = "{url}"\ndefaults.retries = 0\n'
+    (home / "reglaze.toml").write_text(settings)
+    (home / "reglaze.toml").write_text(settings + subprocess.check_output(bench.reglaze(home, "discover", "db"), text=True))
+    bench.once(bench.reglaze(home, "check"))
+    bench.measure("300 tables", "reglaze", bench.reglaze(home, "run"), home)
+    for number in range(300):
+        expect(home / "lake" / f"t{number}", ID_SUMS, (1000, 500500))
+    bench.sql(*drop)
+
+
+PARTS: dict[str, Callable[[Bench], None]] = {
+    "windows": windows,
+    "groups": groups,
+    "shapes": shapes,
+    "log": long_log,
+    "hourly": hourly,
+    "tables": many_tables,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("binary", type=lambda path: Path(path).resolve())
+    parser.add_argument("postgres")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: all)")
+    parser.add_argument("--scale", type=float, default=1.0, help="1 is 6 million rows of lineitem")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--alone", action="store_true", help="leave out the other tools")
+    parser.add_argument("--json", type=Path, help="write the figures here, for chart.py")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(options, Path(folder))
+        for part in options.parts or PARTS:
+            PARTS[part](bench)
+    if options.json:
+        options.json.write_text(json.dumps(bench.figures, indent=1))
+
+
+if __name__ == "__main__":
+    main()

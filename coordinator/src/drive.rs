@@ -72,6 +72,10 @@ impl Coordinator {
                     tracing::warn!(%error, "the time of the run was not recorded");
                 }
             }
+            if outcome.status == Status::Failed && self.settings.flows.contains_key(&request.flow) {
+                // Only the status page goes by it, and only once the request is no longer among the recent ones.
+                drop(self.ledger.mark(&request.flow, Mark::Failure, outcome.ended_at).await);
+            }
             ended(&outcome);
             if !outcome.status.succeeded() {
                 break;

@@ -13,6 +13,8 @@ pub enum Mark {
     Run,
     /// When a window last ended well.
     Success,
+    /// When a window last failed.
+    Failure,
     /// The last tick of the schedule that was seen to.
     Tick,
 }
@@ -21,6 +23,7 @@ fn folder(flow: &str, mark: Mark) -> Path {
     let kind = match mark {
         Mark::Run => "run",
         Mark::Success => "success",
+        Mark::Failure => "failure",
         Mark::Tick => "tick",
     };
     Path::from(format!("flows/{}/{kind}", segment(flow)))

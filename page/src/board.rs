@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use reglaze_coordinator::{HistoryEntry, history, is_chore};
 use reglaze_flow::{Flow, Format, Result, Settings};
 use reglaze_ledger::{Ledger, Mark, RequestStatus};
-use reglaze_plan::{Accepted, Access, Outcome};
+use reglaze_plan::{Accepted, Access, Outcome, Status};
 
 use crate::cached::Cached;
 use crate::health::Health;
@@ -113,11 +113,15 @@ impl Board {
     }
 
     async fn read_flow(&self, flow: &Arc<Flow>, runs: Vec<Arc<Run>>, now: DateTime<Utc>) -> Result<FlowRow> {
-        let last_success = self.ledger.marked(&flow.name, Mark::Success).await?;
+        let marked = |mark| self.ledger.marked(&flow.name, mark);
+        let (last_success, last_failure) = tokio::try_join!(marked(Mark::Success), marked(Mark::Failure))?;
         let schedule = flow.schedule.as_ref().filter(|_| flow.enabled);
         let due = schedule.zip(last_success).and_then(|(schedule, success)| schedule.next_after(success));
-        let statuses = loads(&runs).map(|run| run.summary.status);
-        let health = Health::judge(flow.enabled, statuses, last_success.is_some(), due.map(|due| now - due));
+        // Busier flows may have pushed this one's requests out of view, so the marks stand in for the one before them.
+        let earlier =
+            if last_failure > last_success { Some(Status::Failed) } else { last_success.map(|_| Status::Committed) };
+        let statuses = loads(&runs).map(|run| run.summary.status).chain(earlier);
+        let health = Health::judge(flow.enabled, statuses, due.map(|due| now - due));
         let next_run = schedule.and_then(|schedule| schedule.next_after(now));
         Ok(FlowRow { flow: flow.clone(), health, last_success, next_run, runs })
     }

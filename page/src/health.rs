@@ -24,12 +24,7 @@ impl Health {
         [Self::Failing, Self::Late, Self::Running, Self::Fresh, Self::NeverLoaded, Self::Disabled];
 
     /// `loads` are the flow's recent ones, newest first. `overdue` counts from the first tick after its last success.
-    pub(crate) fn judge(
-        enabled: bool,
-        loads: impl Iterator<Item = Status>,
-        has_succeeded: bool,
-        overdue: Option<TimeDelta>,
-    ) -> Self {
+    pub(crate) fn judge(enabled: bool, loads: impl Iterator<Item = Status>, overdue: Option<TimeDelta>) -> Self {
         let mut loads = loads.filter(|status| *status != Status::Cancelled).peekable();
         let is_running = loads.peek().is_some_and(|status| !status.has_ended());
         match loads.find(|status| status.has_ended()) {
@@ -37,7 +32,7 @@ impl Health {
             Some(Status::Failed) => Self::Failing,
             _ if is_running => Self::Running,
             _ if overdue.is_some_and(|overdue| overdue > GRACE) => Self::Late,
-            None if !has_succeeded => Self::NeverLoaded,
+            None => Self::NeverLoaded,
             _ => Self::Fresh,
         }
     }
@@ -61,7 +56,7 @@ mod tests {
     use super::*;
 
     fn judge(loads: &[Status], minutes_overdue: i64) -> Health {
-        Health::judge(true, loads.iter().copied(), true, Some(TimeDelta::minutes(minutes_overdue)))
+        Health::judge(true, loads.iter().copied(), Some(TimeDelta::minutes(minutes_overdue)))
     }
 
     #[test]
@@ -73,7 +68,6 @@ mod tests {
 
     #[test]
     fn a_missed_tick_makes_a_flow_late_unless_it_is_running() {
-        assert_eq!(judge(&[], 5), Health::Late);
         assert_eq!(judge(&[Committed], 5), Health::Late);
         assert_eq!(judge(&[Committed], -5), Health::Fresh);
         assert_eq!(judge(&[Queued, Committed], 5), Health::Running);
@@ -81,6 +75,6 @@ mod tests {
 
     #[test]
     fn a_disabled_flow_asks_for_no_attention() {
-        assert_eq!(Health::judge(false, [Failed].into_iter(), false, None), Health::Disabled);
+        assert_eq!(Health::judge(false, [Failed].into_iter(), None), Health::Disabled);
     }
 }

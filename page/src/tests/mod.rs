@@ -19,7 +19,8 @@ fn in_order(page: &str, texts: &[&str]) -> bool {
 async fn in_a_browser_hostile_names_and_errors_stay_text_and_their_links_work() {
     let [flow, id, error, label] = ["flow", "id", "error", "slice"].map(|kind| format!("{kind} {HOSTILE}"));
     let site = Site::with_flows(&[&flow]).await;
-    site.backfill(&flow, HOSTILE).await;
+    site.run(&flow, "first", "2026-11-01", "2026-11-02", Status::Committed).await;
+    site.run(&flow, HOSTILE, "2026-11-02", "2026-11-05", Status::Committed).await;
     let mut outcome = Outcome::new(&site.queue(&flow, &id).await, 0, Status::Failed).failed(Error::permanent(&error));
     let hostile = Some(HOSTILE.to_owned());
     let slice = SliceStatus {
@@ -57,14 +58,25 @@ async fn among_hundreds_of_flows_the_failing_and_the_late_come_first() {
     let site = Site::with_flows(&names.iter().map(String::as_str).collect::<Vec<_>>()).await;
     site.ledger.mark("f100", Mark::Success, Utc::now()).await.unwrap();
     site.ledger.mark("f200", Mark::Success, Utc::now() - TimeDelta::days(3)).await.unwrap();
+    site.ledger.mark("f250", Mark::Success, Utc::now() - TimeDelta::seconds(9)).await.unwrap();
+    site.ledger.mark("f250", Mark::Failure, Utc::now()).await.unwrap();
     let failed = Outcome::new(&site.queue("f299", "load").await, 0, Status::Failed).failed(Error::permanent("no"));
     site.ledger.record(failed).await.unwrap();
     let compaction = site.queue("f299", &format!("compact-{}", reglaze_coordinator::new_request_id())).await;
     site.ledger.record(Outcome::new(&compaction, 0, Status::Committed)).await.unwrap();
 
     let (_, page) = site.get("").await;
-    let expected = [">f299<", ">failing<", ">f200<", ">late<", "3 days ago", ">f100<", ">fresh<", ">f000<", ">f298<"];
+    let expected =
+        [">f250<", ">failing<", ">f299<", ">f200<", ">late<", "3 days ago", ">f100<", ">fresh<", ">f000<", ">f298<"];
     assert!(in_order(&page, &expected), "{page}");
+}
+
+#[tokio::test]
+async fn a_failure_shows_after_its_request_is_out_of_view() {
+    let site = Site::with_flows(&["days"]).await;
+    site.run("days", "r", "2026-11-01", "never", Status::Failed).await;
+    site.ledger.forget("r").await.unwrap();
+    assert!(site.get("").await.1.contains(">failing<"));
 }
 
 #[tokio::test]

@@ -83,26 +83,22 @@ impl Site {
         self.ledger.accept(Accepted { trace_id: Some("ab".repeat(16)), ..request }).await.unwrap()
     }
 
-    /// Really loads the first four days of November, in two windows.
-    pub async fn backfill(&self, flow: &str, id: &str) {
+    /// Really loads a window.
+    pub async fn run(&self, flow: &str, id: &str, start: &str, end: &str, expected: Status) {
         let (settings, ledger, queue) = (self.settings.clone(), self.ledger.clone(), reglaze_queue::in_process());
         let access = Arc::new(Configured);
         let coordinator = Coordinator::start(settings.clone(), ledger.clone(), queue.clone(), access.clone());
         let (coordinator, jobs) = (coordinator.await.unwrap(), queue.subscribe(Topic::Jobs).await.unwrap());
         let worker = Worker { settings, ledger, queue, access, name: "worker".into(), jobs: 1, grace: Duration::ZERO };
         tokio::spawn(worker.run(jobs, CancellationToken::new()));
-        for (part, (start, end)) in [("2026-11-01", "2026-11-02"), ("2026-11-02", "2026-11-05")].iter().enumerate() {
-            let request = Request {
-                request_id: Some(format!("{id}{part}")),
-                flow: flow.to_owned(),
-                start_cursor: Some(start.to_string()),
-                end_cursor: Some(end.to_string()),
-                ..Request::default()
-            };
-            let request = accept(&self.settings, &request, Sender::default());
-            let driven =
-                coordinator.drive(request, |outcome| assert_eq!(outcome.status, Status::Committed, "{outcome:?}"));
-            driven.await.unwrap();
-        }
+        let request = Request {
+            request_id: Some(id.to_owned()),
+            flow: flow.to_owned(),
+            start_cursor: Some(start.to_owned()),
+            end_cursor: Some(end.to_owned()),
+            ..Request::default()
+        };
+        let request = accept(&self.settings, &request, Sender::default());
+        coordinator.drive(request, |outcome| assert_eq!(outcome.status, expected, "{outcome:?}")).await.unwrap();
     }
 }

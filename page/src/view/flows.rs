@@ -82,7 +82,7 @@ fn last_success(row: &FlowRow, now: DateTime<Utc>) -> Markup {
 
 fn next_run(row: &FlowRow, now: DateTime<Utc>) -> Markup {
     let Some((at, schedule)) = row.next_run.zip(row.flow.schedule.as_ref()) else { return nothing() };
-    html! { (when(at, now)) small { code { (schedule) } " " (row.flow.time_zone) } }
+    html! { (when(at, now)) small { code { (schedule) } " · " (row.flow.time_zone) } }
 }
 
 /// One mark a load, with the newest on the right.

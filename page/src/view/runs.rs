@@ -36,7 +36,7 @@ pub(super) fn run_table(settings: &Settings, runs: &[Arc<Run>], now: DateTime<Ut
             table #runs {
                 thead { tr {
                     th { "Run" } th { "Status" } th { "Window" } th { "Slices" }
-                    th.number { "Written" } th.number { "Deleted" } th.number { "Took" } th { "Asked" }
+                    th.number { "Written" } th.number { "Deleted" } th.number { "Took" } th { "Accepted" }
                 } }
                 @for run in runs.iter().take(MOST_ROWS) {
                     @let summary = &run.summary;
@@ -104,7 +104,7 @@ pub(crate) fn run(settings: &Settings, status: &RequestStatus) -> Page {
         @for warning in summary.warnings.iter().take(MOST_WARNINGS) { (notice(Tone::Warn, warning)) }
         dl.card {
             div { dt { "Flow" } dd { (flow_link(settings, &summary.flow)) } }
-            div { dt { "Asked" } dd { (when(run.accepted_at, now)) } }
+            div { dt { "Accepted" } dd { (when(run.accepted_at, now)) } }
             div { dt { "Took" } dd { (took(summary)) } }
             @for (name, rows) in [("Read", counts.rows_read), ("Written", counts.rows_written), ("Deleted", counts.rows_deleted)] {
                 div { dt { (name) } dd { (count(rows)) } }

@@ -96,8 +96,7 @@ pub async fn recent(settings: &Settings, limit: usize, format: Format) -> Result
     } else {
         let row = |status: &RequestStatus| {
             let Outcome { request_id, flow, status: state, window, counts, error, .. } = status.summary();
-            let error =
-                error.map(|error| error.to_string().lines().next().unwrap_or_default().chars().take(80).collect());
+            let error = error.map(|error| gist(&error.to_string(), &flow));
             let accepted = show::instant(status.request.accepted_at);
             vec![
                 accepted,
@@ -115,6 +114,13 @@ pub async fn recent(settings: &Settings, limit: usize, format: Format) -> Result
         ));
     }
     Ok(Exit::Success)
+}
+
+/// The start of an error, for a row that names its flow already.
+fn gist(error: &str, flow: &str) -> String {
+    let whole = error.strip_prefix(&format!("{flow}: ")).unwrap_or(error);
+    let start: String = whole.chars().take_while(|c| *c != '\n').take(80).collect();
+    if start.len() < whole.len() { start + "…" } else { start }
 }
 
 pub async fn cancel(settings: &Settings, id: &str) -> Result<Exit> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use reglaze_coordinator::{Coordinator, HistoryEntry, Maintained, Sender, Swept, accept};
-use reglaze_flow::{Flow, Result, Settings};
+use reglaze_flow::{Error, Flow, Result, Settings};
 use reglaze_plan::{Configured, Status};
 use reglaze_proto::Request;
 use serde_json::json;
@@ -73,7 +73,15 @@ pub async fn undo(
 ) -> Result<Exit> {
     let flow = match flow {
         Some(flow) => flow,
-        None => requests::find(settings, id).await.map_err(|error| error.within("name the flow with --flow"))?.1.flow,
+        None => {
+            requests::find(settings, id)
+                .await
+                .map_err(|error| {
+                    Error::new(error.fault(), format_args!("{error}; to look in a table's history instead, add --flow"))
+                })?
+                .1
+                .flow
+        }
     };
     show::confirm(
         consent,

@@ -1,5 +1,6 @@
 //! The one-line summary of a window, and the table that ends a run of several flows.
 
+use reglaze_coordinator::is_chore;
 use reglaze_plan::{Bounds, Counts, Outcome, Status};
 
 use super::{counted, number, say, table, warning};
@@ -38,6 +39,13 @@ fn summary(outcome: &Outcome) -> String {
     let stale = if rows_stale > 0 { format!(", {} stale", number(rows_stale)) } else { String::new() };
     let read = counted(rows_read, "row");
     let result = match outcome.status {
+        // An undo swaps whole files, so its counts of rows would overstate what it changed.
+        Status::Committed if is_chore(&outcome.request_id) => format!(
+            "committed{}: {} put back, {} removed",
+            outcome.version.map(|version| format!(" version {version}")).unwrap_or_default(),
+            counted(files_added, "file"),
+            number(files_removed),
+        ),
         Status::Committed => format!(
             "committed{}: {read} read, {} written, {} deleted{stale}; {} added, {} removed",
             outcome.version.map(|version| format!(" version {version}")).unwrap_or_default(),

@@ -83,6 +83,11 @@ impl Attempt<'_> {
                 || only_in(&was, &became).any(|file| files.contains_key(&file.identity()))
                 || progress_id != progress.id_in(&after).await?
                 || after.shape.rules() != shape.rules();
+            if files.keys().eq(was.keys()) && files.keys().ne(became.keys()) {
+                return Err(Error::permanent(format!(
+                    "the table's files are already as they were before version {version}, so {request_id} has been undone"
+                )));
+            }
             if in_the_way {
                 return Err(Error::permanent(format!(
                     "a later commit changed the files or the progress that {request_id} left in version {version}; undo the later requests first (see history)"

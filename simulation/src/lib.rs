@@ -26,6 +26,7 @@ mod world;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 pub use planted::Planted;
 use reglaze_plan::ambient;
@@ -43,10 +44,15 @@ pub struct Report {
 }
 
 pub fn run(seed: u64, planted: Option<Planted>) -> Report {
+    simulate(seed, planted, |world| async move { script::play(&world).await })
+}
+
+/// Plays until the end, or the first violation.
+fn simulate<F: Future>(seed: u64, planted: Option<Planted>, play: impl FnOnce(Arc<World>) -> F) -> Report {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     let runtime = runtime.expect("a runtime with no threads starts");
     let world = runtime.block_on(async { World::new(seed, planted) });
-    let play = world.broken.run_until_cancelled(Box::pin(script::play(&world)));
+    let play = world.broken.run_until_cancelled(Box::pin(play(world.clone())));
     ambient::simulate(Rc::new(world.clock.clone()), || runtime.block_on(play));
     world.take_report()
 }

@@ -20,6 +20,8 @@ pub enum Planted {
     CleanupIgnoresTurn,
     /// A stream's progress is committed after its rows, as a version of its own.
     ProgressOutsideCommit,
+    /// `maintain` holds a turn while it deletes files, but does not record which.
+    ExpiryOutsideDecision,
 }
 
 /// `puts` starts as the one create that the process asked for.
@@ -29,6 +31,9 @@ pub(crate) fn spoil_create(process: &Process, puts: &mut Vec<(Path, Bytes)>) {
     match (process.world.planted, version_of(&path)) {
         (Some(Planted::NoAbortDecision), _) if content.ends_with(br#""abort"}"#) && !process.world.has(&path) => {
             puts.clear();
+        }
+        (Some(Planted::ExpiryOutsideDecision), _) if String::from_utf8_lossy(&content).contains(r#"{"expire":"#) => {
+            puts[0].1 = Bytes::from_static(br#"{"format":1,"nonce":"","value":"abort"}"#);
         }
         (Some(Planted::ProgressOutsideCommit), Some(version)) => {
             let lines = content.split_inclusive(|byte| *byte == b'\n');

@@ -64,11 +64,16 @@ impl Process {
     ) -> Result<T, NoReply> {
         let (dice, latency) = (&self.world.dice, self.world.scenario.latency);
         self.awake().await;
-        let fault = self.draw_fault(what, weight);
+        let is_trapped = self.world.pause_before.lock().unwrap().take_if(|call| what.starts_with(&*call)).is_some();
+        let fault = if is_trapped { Some(Fault::Pause) } else { self.draw_fault(what, weight) };
+        if let Some(Fault::Crash | Fault::CrashInFlight | Fault::Pause) = fault {
+            self.world.upset.notify_waiters();
+        }
         match fault {
             Some(Fault::Crash) => self.ended.cancel(),
             Some(Fault::Pause) => {
-                *self.paused_until.lock().unwrap() = Instant::now() + dice.millis(9_000..LONGEST_FAULT);
+                let shortest = if is_trapped { LONGEST_FAULT - 1 } else { 9_000 };
+                *self.paused_until.lock().unwrap() = Instant::now() + dice.millis(shortest..LONGEST_FAULT);
             }
             _ => {}
         }

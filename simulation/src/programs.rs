@@ -16,6 +16,7 @@ use crate::queue::Client;
 use crate::scenario::FLOW;
 use crate::source::Reach;
 use crate::store::LEDGER;
+use crate::world::World;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Program {
@@ -24,6 +25,7 @@ pub(crate) enum Program {
     /// With the ledger in this folder.
     Run(&'static str, Request),
     Cleanup(&'static str),
+    PruneLedger(&'static str),
     Cancel(String),
     Undo(String),
     Maintain,
@@ -36,14 +38,19 @@ impl Program {
             Self::Worker => "worker",
             Self::Run(..) => "run",
             Self::Cleanup(_) => "cleanup",
+            Self::PruneLedger(_) => "prune",
             Self::Cancel(_) => "cancel",
             Self::Undo(_) => "undo",
             Self::Maintain => "maintain",
         }
     }
 
-    pub(crate) async fn main(self, process: &Arc<Process>) -> Result<()> {
-        let folder = if let Self::Run(folder, _) | Self::Cleanup(folder) = self { folder } else { LEDGER };
+    async fn main(self, process: &Arc<Process>) -> Result<()> {
+        let folder = if let Self::Run(folder, _) | Self::Cleanup(folder) | Self::PruneLedger(folder) = self {
+            folder
+        } else {
+            LEDGER
+        };
         let ledger = Ledger::open_in(process.store(folder)).await?;
         let queue: Arc<dyn Queue> = match self {
             Self::Coordinator | Self::Worker => Arc::new(Client(process.clone())),
@@ -78,10 +85,8 @@ impl Program {
         let (settings, ledger) = (coordinator.settings(), coordinator.ledger());
         match self {
             Self::Run(_, request) => coordinator.drive(accept(settings, &request, Sender::default()), |_| ()).await,
-            Self::Cleanup(_) => {
-                coordinator.cleanup(settings.flow(FLOW)?).await?;
-                coordinator.prune_ledger().await.map(drop)
-            }
+            Self::Cleanup(_) => coordinator.cleanup(settings.flow(FLOW)?).await.map(drop),
+            Self::PruneLedger(_) => coordinator.prune_ledger().await.map(drop),
             Self::Cancel(id) => match ledger.request(&id).await? {
                 Some(request) => ledger.cancel(&request).await.map(drop),
                 None => Ok(()),
@@ -91,4 +96,16 @@ impl Program {
             Self::Coordinator | Self::Worker => unreachable!("a service is no command"),
         }
     }
+}
+
+/// `None` if the process crashed.
+pub(crate) async fn execute(world: &Arc<World>, name: &str, program: Program) -> Option<Result<()>> {
+    world.note(name, format_args!("starts {program:?}"));
+    let process = Process::start(world, name);
+    let ended = process.run(Box::pin(program.main(&process))).await;
+    world.note(
+        name,
+        format_args!("ends with {:?}", ended.as_ref().map(|ended| ended.as_ref().map_err(|error| error.fault()))),
+    );
+    ended
 }

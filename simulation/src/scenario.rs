@@ -57,7 +57,7 @@ impl Scenario {
             Kind::Appends => "write_strategy = 'append'",
             Kind::Groups => "write_strategy = 'replace_using'\nreplace_using = ['key']\nsequence_by = 'seq'",
         };
-        let (retain, file_size) = (dice.pick(&[0, 0, 10, 600]), dice.pick(&["100", "1MiB"]));
+        let (retain, file_size) = (dice.pick(&[0, 0, 10, 600]), dice.pick(&["1", "200", "1MiB"]));
         let (slices, vectors, changes) = (dice.roll(1..3), dice.chance(0.5), dice.chance(0.1));
         let text = format!(
             "resources.file_size = '{file_size}'
@@ -83,7 +83,7 @@ impl Scenario {
             settings: Arc::new(Settings::parse(&text, "reglaze.toml".as_ref()).expect("the settings are valid")),
             retain: TimeDelta::seconds(retain),
             faults,
-            fault_rate: dice.pick(&[0.001, 0.002, 0.005]),
+            fault_rate: dice.pick(&[0.002, 0.005, 0.01]),
             message_fault_rate: dice.pick(&[0.0, 0.05, 0.2]),
             latency: dice.pick(&[3, 10, 40]),
         }

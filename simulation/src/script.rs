@@ -3,22 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use reglaze_flow::Result;
 use reglaze_proto::{Message, Request};
 use reglaze_queue::{Envelope, Topic};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::check::BACKFILL;
-use crate::process::{LONGEST_FAULT, Process};
-use crate::programs::Program;
+use crate::process::LONGEST_FAULT;
+use crate::programs::{Program, execute};
 use crate::rival;
 use crate::scenario::{FLOW, Kind};
 use crate::source::KEYS;
 use crate::store::{LEDGER, OTHER_LEDGER};
 use crate::world::World;
 
-const REQUESTS: std::ops::Range<u64> = 4..8;
+const SCENES: std::ops::Range<u64> = 5..10;
 /// How long everything may take to end, once the faults have stopped.
 const PATIENCE: Duration = Duration::from_secs(600);
 
@@ -29,10 +28,16 @@ pub(crate) async fn play(world: &Arc<World>) {
         services.spawn(keep_running(world.clone(), program, number / 2));
     }
     world.set_faults(true);
-    let (mut script, count) = (Script { world, acts: JoinSet::new(), sent: Vec::new() }, dice.roll(REQUESTS));
+    let (mut script, count) = (Script { world, acts: JoinSet::new(), sent: Vec::new() }, dice.roll(SCENES));
     for number in 0..count {
-        script.scene(number);
-        sleep(dice.millis(0..dice.pick(&[300, 3_000, 20_000]))).await;
+        if number > 0 && dice.chance(0.25) {
+            script.undo()
+        } else {
+            script.load(number)
+        }
+        script.race();
+        // A crash or a pause brings the next scene forward, to meet the process in the middle of its step.
+        timeout(dice.millis(0..dice.pick(&[300, 5_000, 20_000])), world.upset.notified()).await.ok();
     }
     sleep(dice.millis(1_000..15_000)).await;
 
@@ -46,8 +51,8 @@ pub(crate) async fn play(world: &Arc<World>) {
 
     sleep(Duration::from_secs(1)).await;
     world.clock.skip_hours(2);
-    for ledger in [LEDGER, OTHER_LEDGER] {
-        let cleaned = execute(world, "cleanup", Program::Cleanup(ledger)).await.transpose();
+    for program in [LEDGER, OTHER_LEDGER].into_iter().flat_map(|at| [Program::Cleanup(at), Program::PruneLedger(at)]) {
+        let cleaned = execute(world, program.name(), program).await.transpose();
         world.require(cleaned.map(drop).map_err(|error| format!("cleanup failed with no fault: {error}")));
     }
     let kept = world.checker().at_the_end(world, "last");
@@ -62,8 +67,7 @@ struct Script<'a> {
 }
 
 impl Script<'_> {
-    /// One request, and what races it.
-    fn scene(&mut self, number: u64) {
+    fn load(&mut self, number: u64) {
         let (world, dice) = (self.world, &self.world.dice);
         let request = self.draw_request(number);
         let id = request.request_id.clone().unwrap_or_default();
@@ -78,18 +82,26 @@ impl Script<'_> {
         {
             self.submit(again);
         }
-        for (chance, program) in
-            [(0.25, Program::Cancel(id)), (0.3, Program::Cleanup(LEDGER)), (0.25, Program::Maintain)]
-        {
-            if dice.chance(chance) {
-                self.soon(|world| async move { drop(execute(&world, program.name(), program).await) });
-            }
+        if dice.chance(0.3) {
+            self.start_soon(Program::Cancel(id));
         }
-        if dice.chance(0.25) {
-            self.soon(|world| async move {
-                let Some(id) = world.checker().choose_to_undo() else { return };
-                execute(&world, "undo", Program::Undo(id)).await;
-            });
+    }
+
+    fn undo(&mut self) {
+        self.soon(|world| async move {
+            let Some(id) = world.checker().choose_to_undo() else { return };
+            execute(&world, "undo", Program::Undo(id)).await;
+        });
+    }
+
+    /// What else goes on meanwhile.
+    fn race(&mut self) {
+        let dice = &self.world.dice;
+        let chores = [(0.3, Program::Cleanup(LEDGER)), (0.2, Program::Maintain), (0.1, Program::PruneLedger(LEDGER))];
+        for (chance, program) in chores {
+            if dice.chance(chance) {
+                self.start_soon(program);
+            }
         }
         if dice.chance(0.4) {
             self.soon(|world| async move { rival::write(&world).await.expect("the other writer has no faults") });
@@ -133,6 +145,10 @@ impl Script<'_> {
         self.acts.spawn(async move { drop(execute(&world, "run", Program::Run(ledger, request)).await) });
     }
 
+    fn start_soon(&mut self, program: Program) {
+        self.soon(|world| async move { drop(execute(&world, program.name(), program).await) });
+    }
+
     /// Most often within the time that a window takes, and sometimes while a fault is being recovered from.
     fn soon<F: Future<Output = ()> + Send + 'static>(&mut self, act: impl FnOnce(Arc<World>) -> F + Send + 'static) {
         let world = self.world.clone();
@@ -162,24 +178,12 @@ impl Script<'_> {
     }
 }
 
-fn request(id: String) -> Request {
+pub(crate) fn request(id: String) -> Request {
     Request { request_id: Some(id), flow: FLOW.into(), ..Request::default() }
 }
 
 fn bounds(start: u64, end: u64) -> (Option<String>, Option<String>) {
     (Some(start.to_string()), Some(end.to_string()))
-}
-
-/// `None` if the process crashed.
-async fn execute(world: &Arc<World>, name: &str, program: Program) -> Option<Result<()>> {
-    world.note(name, format_args!("starts {program:?}"));
-    let process = Process::start(world, name);
-    let ended = process.run(Box::pin(program.main(&process))).await;
-    world.note(
-        name,
-        format_args!("ends with {:?}", ended.as_ref().map(|ended| ended.as_ref().map_err(|error| error.fault()))),
-    );
-    ended
 }
 
 async fn keep_running(world: Arc<World>, program: Program, number: usize) {

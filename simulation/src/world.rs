@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use chrono::{DateTime, TimeDelta, Utc};
 use reglaze_plan::ambient::Ambient;
+use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -27,6 +28,10 @@ pub(crate) struct World {
     pub(crate) truth: Truth,
     /// Cancelled by the first violation.
     pub(crate) broken: CancellationToken,
+    /// Told whenever a process crashes or pauses.
+    pub(crate) upset: Notify,
+    /// The next call that starts with this pauses its process for as long as can be.
+    pub(crate) pause_before: Mutex<Option<String>>,
     checker: Mutex<Checker>,
     report: Mutex<Report>,
     has_faults: AtomicBool,
@@ -70,6 +75,8 @@ impl World {
             objects: Mutex::default(),
             broker: Broker::default(),
             broken: CancellationToken::new(),
+            upset: Notify::new(),
+            pause_before: Mutex::default(),
             checker: Mutex::default(),
             report: Mutex::default(),
             has_faults: AtomicBool::new(false),

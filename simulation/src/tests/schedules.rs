@@ -63,9 +63,12 @@ fn a_seed_replays_exactly() {
 
 /// The same seeds pass without the fault, so the violation is its doing.
 fn assert_caught(planted: Planted) {
-    let caught = QUICK_SET.into_iter().find_map(|seed| Some((seed, run(seed, Some(planted)).violation?)));
-    let (seed, violation) = caught.unwrap_or_else(|| panic!("{planted:?} went unnoticed"));
-    println!("{planted:?} is caught by seed {seed}: {violation}");
+    let seeds = chosen_seeds();
+    let most = if seeds.is_some() { usize::MAX } else { 1 };
+    let catch = |seed| Some(format!("{planted:?} is caught by seed {seed}: {}", run(seed, Some(planted)).violation?));
+    let caught: Vec<_> = seeds.unwrap_or(QUICK_SET).filter_map(catch).take(most).collect();
+    assert!(!caught.is_empty(), "{planted:?} went unnoticed");
+    println!("{}", caught.join("\n"));
 }
 
 #[test]

@@ -83,7 +83,7 @@ impl Scenario {
             settings: Arc::new(Settings::parse(&text, "reglaze.toml".as_ref()).expect("the settings are valid")),
             retain: TimeDelta::seconds(retain),
             faults,
-            fault_rate: dice.pick(&[0.002, 0.005, 0.01]),
+            fault_rate: dice.pick(&[0.003, 0.005, 0.008]),
             message_fault_rate: dice.pick(&[0.0, 0.05, 0.2]),
             latency: dice.pick(&[3, 10, 40]),
         }

@@ -18,6 +18,7 @@ use crate::store::{LEDGER, OTHER_LEDGER};
 use crate::world::World;
 
 const SCENES: std::ops::Range<u64> = 5..10;
+const AFTERSHOCKS: u32 = 16;
 /// How long everything may take to end, once the faults have stopped.
 const PATIENCE: Duration = Duration::from_secs(600);
 
@@ -37,9 +38,17 @@ pub(crate) async fn play(world: &Arc<World>) {
         }
         script.race();
         // A crash or a pause brings the next scene forward, to meet the process in the middle of its step.
-        timeout(dice.millis(0..dice.pick(&[300, 5_000, 20_000])), world.upset.notified()).await.ok();
+        timeout(dice.millis(0..dice.pick(&[500, 8_000, 20_000])), world.upset.notified()).await.ok();
     }
-    sleep(dice.millis(1_000..15_000)).await;
+    // The recovery is what matters most, so the faults go on through it.
+    for _ in 0..AFTERSHOCKS {
+        if timeout(Duration::from_secs(8), world.upset.notified()).await.is_ok() && dice.chance(0.5) {
+            script.start_soon(Program::Cleanup(LEDGER));
+        }
+        if script.is_at_rest() {
+            break;
+        }
+    }
 
     world.set_faults(false);
     script.come_to_rest().await;
@@ -69,6 +78,7 @@ struct Script<'a> {
 impl Script<'_> {
     fn load(&mut self, number: u64) {
         let (world, dice) = (self.world, &self.world.dice);
+        world.truth.change(dice);
         let request = self.draw_request(number);
         let id = request.request_id.clone().unwrap_or_default();
         match dice.roll(0..10) {
@@ -82,7 +92,7 @@ impl Script<'_> {
         {
             self.submit(again);
         }
-        if dice.chance(0.3) {
+        if dice.chance(0.25) {
             self.start_soon(Program::Cancel(id));
         }
     }
@@ -109,7 +119,7 @@ impl Script<'_> {
         if dice.chance(0.15) {
             self.soon(|world| async move { rival::forge(&world).await.expect("the forger has no faults") });
         }
-        for _ in 0..3 {
+        for _ in 0..2 {
             self.soon(|world| async move { world.truth.change(&world.dice) });
         }
     }
@@ -159,22 +169,29 @@ impl Script<'_> {
         });
     }
 
+    /// A request that is not yet both announced and off the index.
+    fn open_request(&self) -> Option<String> {
+        let mut ids = self.sent.iter().flat_map(|request| &request.request_id);
+        let unheard = ids.find(|id| !self.world.checker().has_ended(id)).cloned();
+        unheard.or_else(|| self.world.paths_below(&format!("{LEDGER}/open")).pop().map(String::from))
+    }
+
+    fn is_at_rest(&mut self) -> bool {
+        while let Some(ended) = self.acts.try_join_next() {
+            ended.expect("no command panics");
+        }
+        self.acts.is_empty() && self.open_request().is_none()
+    }
+
     async fn come_to_rest(&mut self) {
-        let (world, sent) = (self.world, &self.sent);
-        let open = || {
-            let unheard = sent.iter().flat_map(|request| &request.request_id).find(|id| !world.checker().has_ended(id));
-            unheard.cloned().or_else(|| world.paths_below(&format!("{LEDGER}/open")).pop().map(String::from))
-        };
         let rest = async {
-            while let Some(ended) = self.acts.join_next().await {
-                ended.expect("no command panics");
-            }
-            while open().is_some() {
+            while !self.is_at_rest() {
                 sleep(Duration::from_millis(500)).await;
             }
         };
         let rested = timeout(PATIENCE, rest).await;
-        world.require(rested.map_err(|_| format!("{} never ends", open().unwrap_or("a command".into()))));
+        self.world
+            .require(rested.map_err(|_| format!("{} never ends", self.open_request().unwrap_or("a command".into()))));
     }
 }
 

@@ -164,7 +164,8 @@ impl Checker {
         let window = window_id(&outcome.request_id, &outcome.window);
         let Outcome { status, version, .. } = outcome;
         world.count(format_args!("outcome: {status}"));
-        world.note("ledger", format_args!("{window:?} is {status}"));
+        let reason = outcome.error.iter().map(|error| format!(": {error}")).collect::<String>();
+        world.note("ledger", format_args!("{window:?} is {status}{reason}"));
         let committed = self.commits.get(&window).copied();
         ensure(committed == version.filter(|_| status == Status::Committed), || {
             format!("{window:?} ends as {status} with version {version:?}, but its commit is {committed:?}")

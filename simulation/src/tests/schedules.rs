@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use crate::{Planted, Report, run};
 
-const QUICK_SET: Range<u64> = 0..40;
+const QUICK_SET: Range<u64> = 0..60;
 
 fn chosen_seeds() -> Option<Range<u64>> {
     let text = std::env::var("REGLAZE_SEEDS").ok()?;

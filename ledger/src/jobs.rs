@@ -58,6 +58,10 @@ impl Ledger {
         self.get(&job_path(attempt, number)).await
     }
 
+    pub async fn is_claimed(&self, key: JobKey) -> Result<bool> {
+        Ok(self.store.get(&key.path("claim")).await?.is_some())
+    }
+
     /// True for the first worker to ask.
     pub async fn claim(&self, key: JobKey, worker: &str) -> Result<bool> {
         Ok(self.create(&key.path("claim"), &worker).await? == Created::Yes)

@@ -78,7 +78,9 @@ impl Worker {
                 self.ledger.store()
             )));
         }
-        let Some(job) = self.ledger.job(key.attempt, key.job).await? else { return Ok(None) };
+        // Most copies of a message come too late, and a read tells that far more cheaply than a claim that fails.
+        let found = tokio::try_join!(self.ledger.job(key.attempt, key.job), self.ledger.is_claimed(key))?;
+        let (Some(job), false) = found else { return Ok(None) };
         let flow = self.settings.flows.get(&job.flow).filter(|flow| flow.digest == job.digest).ok_or_else(|| {
             Error::permanent(format!(
                 "the worker {name} has other settings for this flow than the coordinator; restart both with the same file"

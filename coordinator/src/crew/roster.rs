@@ -16,7 +16,8 @@ const MOST_WAITING: usize = 8;
 /// A worker that has sent no heartbeat for this long is taken for dead.
 const SILENCE: Duration = Duration::from_secs(8);
 /// How long the first job in line waits in a lane before it looks for an idle worker in the next. The wait doubles
-/// after every eight lanes. Each copy costs a worker a look at the ledger, so the other jobs stay where they are.
+/// after every eight lanes, and is four times as long once workers that come free lead the way. Each copy costs a worker
+/// a look at the ledger, so the other jobs stay where they are.
 const SCOUTING: Duration = Duration::from_millis(250);
 /// When any other job is first sent again, in case its message was lost. The wait doubles each time.
 const PATIENCE: Duration = Duration::from_secs(4);
@@ -193,6 +194,7 @@ impl Roster {
         // Silence proves nothing if the broker is away, or if it is this process that was paused.
         let was_deaf = now - std::mem::replace(&mut self.ticked, now) > SILENCE / 2 || !is_connected;
         let scout = self.seats.iter().position(|seat| matches!(seat.state, State::Waiting { .. }));
+        let is_under_way = self.seats_in(|state| state == State::Done) > 0;
         let mut sends = Vec::new();
         for job in 0..self.seats.len() {
             let Seat { state, delivery, .. } = self.seats[job];
@@ -212,7 +214,7 @@ impl Roster {
                     let wait = match () {
                         () if !self.free_lanes.is_empty() => HEAD_START,
                         () if is_refused => AFTER_REFUSAL,
-                        () if scout == Some(job) => doubled(SCOUTING, sent / 8),
+                        () if scout == Some(job) => doubled(SCOUTING, sent / 8 + if is_under_way { 2 } else { 0 }),
                         () => doubled(PATIENCE, sent - 1),
                     };
                     sends.extend((now - since >= wait).then(|| self.send(job, sent, now)));

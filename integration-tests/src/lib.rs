@@ -3,9 +3,11 @@
 //! Nothing here links a crate of the product, so a fault in the product cannot hide itself. Everything blocks, and
 //! everything panics on failure: this is for tests only.
 
+mod mysql;
 mod postgres;
 mod process;
 mod project;
+mod seeds;
 mod table;
 mod topic;
 
@@ -14,9 +16,11 @@ use std::time::{Duration, Instant};
 
 use tokio::runtime::{Builder, Runtime};
 
+pub use mysql::Mysql;
 pub use postgres::Postgres;
 pub use process::{Outcome, Process, binary};
 pub use project::{Project, Route};
+pub use seeds::for_seeds;
 pub use table::{Table, lines};
 pub use topic::Topic;
 

@@ -3,11 +3,12 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use crate::{eventually, unique};
+use crate::{PATIENCE, eventually, unique};
 
 /// The `reglaze` that was built with this test, or the one in `REGLAZE_TEST_BINARY`.
 pub fn binary() -> PathBuf {
@@ -55,6 +56,16 @@ impl Process {
     pub fn kill(&mut self) {
         self.signal(Signal::KILL);
         self.child.wait().unwrap();
+    }
+
+    /// Kills it as soon after `moment` as it can be caught, unless it ends first.
+    pub fn kill_when(mut self, mut moment: impl FnMut() -> bool) {
+        let deadline = Instant::now() + PATIENCE;
+        while self.is_running() && !moment() {
+            assert!(Instant::now() < deadline, "`{}` hangs", self.arguments);
+            std::thread::sleep(Duration::from_micros(500));
+        }
+        self.kill();
     }
 
     /// What it has printed so far.

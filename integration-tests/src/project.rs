@@ -93,6 +93,15 @@ impl Project {
         std::fs::rename(partial, path).unwrap();
     }
 
+    /// Every file below one of the project's folders, sorted.
+    pub fn files_in(&self, relative: impl AsRef<Path>) -> Vec<PathBuf> {
+        let entries = std::fs::read_dir(self.path(relative)).into_iter().flatten().flatten().map(|entry| entry.path());
+        let mut files: Vec<_> =
+            entries.flat_map(|path| if path.is_dir() { self.files_in(path) } else { vec![path] }).collect();
+        files.sort();
+        files
+    }
+
     /// Sets an environment variable for the processes that start from now on.
     pub fn set(&mut self, variable: &str, value: &str) {
         self.variables.push((variable.to_owned(), value.to_owned()));

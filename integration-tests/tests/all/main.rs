@@ -1,3 +1,11 @@
 //! The `reglaze` binary, tested from outside. One test program, because each takes long to link.
 
+mod changes;
 mod fleet;
+mod imports;
+mod operations;
+mod safety;
+mod samples;
+mod sources;
+mod strategies;
+mod windows;

@@ -1,0 +1,81 @@
+//! Requests that take too long, are cancelled, or are tried again.
+
+use reglaze_integration_tests::{Project, Route, eventually};
+use serde_json::{Value, json};
+
+use crate::samples::*;
+
+fn held(route: Route, more: &str) -> Project {
+    let project = Project::on(route, &format!("{HELD}{BY_DAY}{more}"));
+    project.write("held.jsonl", r#"{"day": "2024-01-01"}"#);
+    hold(&project);
+    project
+}
+
+fn status(project: &Project, id: &str) -> Value {
+    project.reglaze(&["status", id, "--json"]).result()
+}
+
+#[test]
+fn a_run_that_outlasts_its_timeout_fails_and_frees_the_table() {
+    let mut project = held(Route::Run, "timeout = '1s'");
+    project.fails("held", &[], &["timeout"]);
+    release(&project);
+    project.configure(&format!("{HELD}{BY_DAY}"));
+    assert_eq!(project.run("held", &[])["rows_written"], 1);
+}
+
+#[test]
+fn a_cancelled_request_commits_nothing_until_it_is_retried_on_both_routes() {
+    for route in [Route::Run, Route::Kafka] {
+        let mut project = held(route, "");
+        let run = project.begin(&["held"]);
+        wait_until_held(&project);
+        let running = project.reglaze(&["status", "--json"]).ok().result();
+        assert_eq!(running["status"], "running");
+        let id = request_id(&running);
+        project.reglaze(&["cancel", id]).ok();
+        assert_eq!(run.wait().exits(1).result()["status"], "cancelled");
+        release(&project);
+        assert_eq!(
+            (status(&project, id)["status"].clone(), project.table("held").version()),
+            (json!("cancelled"), None)
+        );
+
+        project.reglaze(&["retry", id]).ok();
+        eventually("the retry commits", || project.table("held").count() == 1);
+    }
+}
+
+#[test]
+fn retry_runs_what_a_backfill_left_undone() {
+    let database = visits();
+    let mut project = Project::new(&visits_by_day(&database, "checks = { not_null = ['note'] }"));
+    database.execute("update visits set note = null where id = 900");
+    let backfill = [&["visits", "--batch-size=1 month"][..], &between("2024-01-01", "2024-05-01")].concat();
+    let results = project.begin(&backfill).wait().exits(1).results();
+    assert_eq!([&results[0]["status"], &results[1]["status"]], ["committed", "failed"]);
+    let id = request_id(&results[1]);
+    project.reglaze(&["status", id]).says(&["failed", "not_null"]);
+
+    database.execute("update visits set note = 'mended' where id in (0, 900)");
+    project.reglaze(&["retry", id]).ok();
+    database.execute("update visits set note = md5('0') where id = 0");
+    assert_mirrors(&project, &database, "visits");
+    assert_eq!(project.table("visits").version(), Some(3));
+}
+
+#[test]
+fn retry_keeps_its_window_although_the_table_has_moved_on() {
+    let database = visits();
+    let mut project = Project::new(&visits_by_day(&database, "lookback = '2d'\nchecks = { not_null = ['note'] }"));
+    project.run("visits", &[]);
+    database
+        .execute("update visits set note = null where id = 1950; insert into visits values (2000, '2024-06-01', 'a')");
+    let failed = project.fails("visits", &[], &["not_null"]).result();
+    let later = project.run("visits", &["--start-cursor=2024-05-01"]);
+    database.execute("update visits set note = 'mended' where id = 1950");
+    project.reglaze(&["retry", request_id(&failed)]).ok();
+    assert_mirrors(&project, &database, "visits");
+    project.reglaze(&["retry", request_id(&later)]).exits(1).says(&["committed"]);
+}

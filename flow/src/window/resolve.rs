@@ -160,9 +160,8 @@ impl Bounds<'_> {
                 self.warnings.push(format!("{gap}; to fill the gap, run: {command}"));
                 Ok((Some(start), reason))
             }
-            // A run with a typed start does not count as the previous run, so `command` would not end the failure.
             OnGap::Fail => Err(Error::permanent(format_args!(
-                "{gap}, and on_gap = \"fail\"; run once with on_gap = \"widen\" to fill the gap and go on"
+                "{gap}, and on_gap = \"fail\"; to fill the gap and go on, run: {command}"
             ))),
         }
     }

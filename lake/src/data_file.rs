@@ -8,7 +8,7 @@ use reglaze_store::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::deletion_vector::DeletionVector;
-use crate::stats::{Statistics, Tags};
+use crate::stats::{FINGERPRINT, Statistics, Tags};
 use crate::table::{decode_path, is_absolute, outside};
 
 /// How much larger than their Parquet rows usually are in Arrow.
@@ -101,6 +101,11 @@ impl DataFile {
     /// Of its live rows, if we wrote the file and nothing has been deleted from it.
     pub fn fingerprint(&self) -> Option<Fingerprint> {
         Tags::of(self).filter(|_| self.deletion_vector.is_none())?.fingerprint()
+    }
+
+    /// Only this copy of the action changes.
+    pub fn forget_fingerprint(&mut self) {
+        self.tags.remove(FINGERPRINT);
     }
 
     /// About how many bytes its rows take in Arrow: from our tags, or else a guess from its size.

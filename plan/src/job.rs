@@ -161,8 +161,9 @@ pub struct KeyedFiles {
 /// Ranges of the cursor, numbered from 0. Range `n` ends at `cuts[n]`, and the first also has the NULLs.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Ranges {
-    /// A row counts at the first of these that is not NULL.
+    /// A row counts at the first of these that is in `window`, so that replacing its range replaces the row.
     pub columns: Vec<String>,
+    pub window: Window,
     pub cuts: Vec<Cursor>,
 }
 

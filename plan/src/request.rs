@@ -37,6 +37,9 @@ pub struct Part {
     pub from_the_first_row: bool,
     /// A window that is already decided, as in a retry or a repair.
     pub resolved: Option<Resolved>,
+    /// The table's rows were read and found wrong, so the fingerprints of its files do not count.
+    #[serde(default)]
+    pub is_repair: bool,
 }
 
 impl Part {

@@ -27,7 +27,10 @@ impl<'a> Sums<'a> {
     pub(crate) fn add(&mut self, rows: &RecordBatch) -> Result<()> {
         let cursors = indices(rows.schema_ref(), &self.ranges.columns)?;
         for (row, hash) in row_hashes(rows)?.into_iter().enumerate() {
-            let cursor = cursors.iter().find_map(|column| cursor_at(rows.column(*column), row));
+            let cursor = cursors
+                .iter()
+                .filter_map(|column| cursor_at(rows.column(*column), row))
+                .find(|cursor| self.ranges.window.contains(cursor));
             let range = cursor.map_or(0, |cursor| self.ranges.cuts.partition_point(|cut| *cut <= cursor));
             *self.by_range.entry(range).or_default() += Fingerprint::of_row(hash);
         }

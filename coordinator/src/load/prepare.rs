@@ -6,7 +6,7 @@ use arrow::datatypes::Schema;
 use reglaze_flow::{
     CursorKind, Error, Feed, Flow, KeyRule, Keyed, OnBadBatch, Resolution, Result, Settings, Strategy, Window, Windowed,
 };
-use reglaze_lake::{Shape, Snapshot};
+use reglaze_lake::{DataFile, Shape, Snapshot};
 use reglaze_ledger::Ledger;
 use reglaze_plan::{Accepted, Bounds, Doom, Intake, Outcome, Part, Task};
 use reglaze_rows::{Conform, Moment, Predicate, Retype, StoredSchema, Transform, cursor_kind, evolve, find_column};
@@ -55,7 +55,10 @@ impl Planner<'_> {
     pub(crate) async fn prepare(&self, mut surveyor: Surveyor<'_, '_>, outcome: &mut Outcome) -> Result<Option<Load>> {
         let (flow, part) = (self.flow, &self.request.parts[outcome.part]);
         // The table first. Then a commit that it lacks is a conflict, and one that it has is older than our read.
-        let snapshot = self.target.snapshot().await?;
+        let mut snapshot = self.target.snapshot().await?;
+        if part.is_repair {
+            snapshot.iter_mut().flat_map(|snapshot| &mut snapshot.files).for_each(DataFile::forget_fingerprint);
+        }
         snapshot.iter().try_for_each(|snapshot| self.check_table(&snapshot.shape))?;
         outcome.version = snapshot.as_ref().filter(|_| self.target.folder.is_none()).map(|snapshot| snapshot.version);
         let table = snapshot.as_ref().filter(|_| !self.request.reload);

@@ -88,10 +88,13 @@ fn repair(request: &Accepted, strategy: &Strategy, differences: &[Difference]) -
             fixed: true,
             warnings: Vec::new(),
         };
-        Part { resolved: Some(resolved), ..Part::default() }
+        Part { resolved: Some(resolved), is_repair: true, ..Part::default() }
     };
-    let parts =
-        if strategy.window_rule().is_some() { differences.iter().map(part).collect() } else { vec![Part::default()] };
+    let parts = if strategy.window_rule().is_some() {
+        differences.iter().map(part).collect()
+    } else {
+        vec![Part { is_repair: true, ..Part::default() }]
+    };
     (!differences.is_empty()).then(|| Accepted { id: format!("repair-{}", new_request_id()), parts, ..request.clone() })
 }
 
@@ -116,7 +119,7 @@ impl Attempt<'_> {
             let files: Vec<DataFile> = scope.files().cloned().collect();
             let (extent, mut cuts) = cuts(&load, &files)?;
             cuts.retain(|cut| verification.window.contains(cut) && Some(cut) != verification.window.start.as_ref());
-            let ranges = Ranges { columns: load.names.cursors.clone(), cuts };
+            let ranges = Ranges { columns: load.names.cursors.clone(), window: verification.window.clone(), cuts };
 
             let portions = load.portions(self.flow.slices, &[]).into_iter();
             let mut orders: Vec<_> =

@@ -13,7 +13,7 @@ use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 pub(crate) use summary::{Summary, listed_columns, statistics};
-pub(crate) use tags::Tags;
+pub(crate) use tags::{FINGERPRINT, Tags};
 
 /// An `add`'s `stats`. They are parsed on first use, which for most files of a large table is never.
 #[derive(Debug, Clone)]

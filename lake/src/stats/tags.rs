@@ -12,7 +12,7 @@ use crate::data_file::TextMap;
 
 const FORMAT: (&str, &str) = ("reglaze.format", "1");
 const FILE: &str = "reglaze.file";
-const FINGERPRINT: &str = "reglaze.fingerprint";
+pub(crate) const FINGERPRINT: &str = "reglaze.fingerprint";
 const BOUNDS: &str = "reglaze.bounds.";
 
 pub(crate) struct Tags<'a> {

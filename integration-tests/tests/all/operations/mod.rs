@@ -120,8 +120,7 @@ fn query_joins_the_tables_by_their_flows_names() {
 fn the_demo_needs_no_set_up_and_leaves_a_project_that_runs() {
     let project = Project::new("");
     std::fs::remove_file(project.path("reglaze.toml")).unwrap();
-    project.reglaze(&["demo"]).ok();
-    let settings = project.files_in(".").into_iter().find(|path| path.ends_with("reglaze.toml")).unwrap();
-    let results = project.reglaze(&["run", "--json", "--config", settings.to_str().unwrap()]).ok().results();
+    project.reglaze(&["demo", "tour"]).ok();
+    let results = project.reglaze(&["run", "--json", "--config", "tour/reglaze.toml"]).ok().results();
     assert!(results.len() > 1 && results.iter().all(|result| result["status"] != "committed"), "{results:?}");
 }

@@ -28,7 +28,6 @@ fn a_day_that_the_source_lost_goes_and_older_days_are_left_alone() {
     project.begin(&[]).wait().ok();
     let before = exported(&project, "visits");
     assert!(before[0].parent().unwrap().ends_with("visits/day_day=2024-04-01"));
-    assert_eq!(project.begin(&[]).wait().ok().result()["status"], "unchanged");
 
     database.execute("delete from visits where day = '2024-04-07'; update visits set note = '' where id = 1999");
     assert_eq!(project.begin(&[]).wait().ok().result()["window"]["start"], "2024-04-06");

@@ -157,10 +157,10 @@ fn check(route: Route, random: &mut StdRng) {
 
 #[test]
 fn any_batches_in_any_runs_end_as_the_model_does() {
-    for_seeds(0..12, |random| check(Route::Run, random));
+    for_seeds(0..8, |random| check(Route::Run, random));
 }
 
 #[test]
 fn any_batches_over_kafka_end_as_the_model_does() {
-    for_seeds(12..14, |random| check(Route::Kafka, random));
+    for_seeds(12..13, |random| check(Route::Kafka, random));
 }

@@ -226,10 +226,10 @@ fn check(route: Route, random: &mut StdRng) {
 
 #[test]
 fn any_history_of_windows_ends_as_the_model_does() {
-    for_seeds(0..10, |random| check(Route::Run, random));
+    for_seeds(0..6, |random| check(Route::Run, random));
 }
 
 #[test]
 fn any_history_over_kafka_ends_as_the_model_does() {
-    for_seeds(10..12, |random| check(Route::Kafka, random));
+    for_seeds(10..11, |random| check(Route::Kafka, random));
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use reglaze_coordinator::Coordinator;
+use reglaze_coordinator::{Coordinator, default_workers};
 use reglaze_flow::{Context, Result, Settings};
 use reglaze_ledger::Ledger;
 use reglaze_plan::Configured;
@@ -15,9 +15,6 @@ use tokio_util::sync::CancellationToken;
 
 use crate::arguments::Workers;
 
-/// With less than this, a job would spend its time spilling.
-const LEAST_JOB_MEMORY: u64 = 32 << 20;
-
 pub struct Engine {
     pub coordinator: Arc<Coordinator>,
     worker: JoinHandle<Result<()>>,
@@ -28,20 +25,21 @@ impl Engine {
     pub async fn start(settings: &Arc<Settings>, workers: Workers) -> Result<Self> {
         let (ledger, queue, access) =
             (Ledger::open(&settings.state).await?, reglaze_queue::in_process(), Arc::new(Configured));
-        let cores = std::thread::available_parallelism().map_or(2, usize::from);
-        let by_default = cores.min((settings.resources.memory / LEAST_JOB_MEMORY) as usize).clamp(2, 8);
+        let jobs = workers.count.map_or_else(|| default_workers(settings), usize::from);
         let worker = Worker {
             settings: settings.clone(),
             ledger: ledger.clone(),
             queue: queue.clone(),
             access: access.clone(),
             name: reglaze_telemetry::instance(),
-            jobs: workers.count.map_or(by_default, usize::from),
+            jobs,
             grace: Duration::ZERO,
         };
         let stop = CancellationToken::new();
         let worker = tokio::spawn(worker.run(queue.subscribe(Topic::Jobs).await?, stop.clone()));
-        Ok(Self { coordinator: Coordinator::start(settings.clone(), ledger, queue, access).await?, worker, stop })
+        let coordinator = Coordinator::start(settings.clone(), ledger, queue, access).await?;
+        coordinator.expect_workers(jobs);
+        Ok(Self { coordinator, worker, stop })
     }
 
     /// Stops any job that outlived its attempt, which then deletes its files.

@@ -19,7 +19,7 @@ mod target;
 mod turn;
 mod upkeep;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use reglaze_flow::{Result, Settings};
 use reglaze_ledger::Ledger;
@@ -42,7 +42,17 @@ pub struct Coordinator {
     limits: Limits,
     tables: Tables,
     switchboard: Arc<Switchboard>,
+    /// Known only when the workers are in this process.
+    workers: OnceLock<usize>,
     _listener: AbortOnDropHandle<()>,
+}
+
+/// How many jobs `run` runs at once, unless told.
+pub fn default_workers(settings: &Settings) -> usize {
+    // With less than this, a job would spend its time spilling.
+    const LEAST_JOB_MEMORY: u64 = 32 << 20;
+    let cores = std::thread::available_parallelism().map_or(2, usize::from);
+    cores.min((settings.resources.memory / LEAST_JOB_MEMORY) as usize).clamp(2, 8)
 }
 
 impl Coordinator {
@@ -57,7 +67,22 @@ impl Coordinator {
         let listening = switchboard.clone().listen(queue.subscribe(Topic::Results).await?);
         let _listener = AbortOnDropHandle::new(tokio::spawn(listening));
         let (limits, tables) = (Limits::new(&settings), Tables::default());
-        Ok(Arc::new(Self { settings, ledger, queue, access, limits, tables, switchboard, _listener }))
+        Ok(Arc::new(Self {
+            settings,
+            ledger,
+            queue,
+            access,
+            limits,
+            tables,
+            switchboard,
+            workers: OnceLock::new(),
+            _listener,
+        }))
+    }
+
+    /// Says how many jobs can run at once, which decides how some reads are best cut.
+    pub fn expect_workers(&self, jobs: usize) {
+        self.workers.get_or_init(|| jobs);
     }
 
     pub fn settings(&self) -> &Arc<Settings> {

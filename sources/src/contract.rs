@@ -83,6 +83,12 @@ pub trait View: Send + Sync {
 
     async fn cut(&mut self, selection: &Selection, sizing: Sizing) -> Result<Cut>;
 
+    /// After a cut [by cursor](Slicing::ByCursor): whether each range costs a pass over much of the source, so that
+    /// there should be no more of them than can run at once.
+    fn ranges_are_scattered(&self) -> bool {
+        false
+    }
+
     /// A batch's name in a message, such as `inbox/orders.csv` or `partition 3, offset 17`.
     fn name_batch(&self, _batch: u64) -> String {
         "the read".to_owned()

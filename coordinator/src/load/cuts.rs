@@ -10,6 +10,7 @@ const MOST_SLICES: u64 = 1024;
 const MOST_RANGES: u64 = 128;
 /// Less than this is not worth a second connection.
 const LEAST_SLICE: u64 = 8 << 20;
+const LONGEST_SLICE_IN_JOBS: u64 = 64;
 const LARGEST_FILE: u64 = 1 << 30;
 const QUANTILES: u64 = 1024;
 
@@ -37,6 +38,13 @@ impl Sizes {
             0 | 1 if bytes < 2 * LEAST_SLICE => 1,
             count => count.next_multiple_of(2).min(MOST_SLICES) as usize,
         }
+    }
+
+    /// Where each slice costs the source a pass of its own, spilling is cheaper than more slices. They still end
+    /// before one is so long that losing it would hurt.
+    pub(super) fn few_slices(self, bytes: u64, workers: usize) -> usize {
+        let rounds = bytes.div_ceil(LONGEST_SLICE_IN_JOBS * self.job * workers as u64).max(1);
+        self.slices(bytes).min(workers * rounds as usize)
     }
 
     pub(super) fn ranges(self, bytes: u64) -> usize {
@@ -79,9 +87,12 @@ pub(super) fn choose(quantiles: &[Position], count: usize, kind: Option<CursorKi
     if quantiles.is_empty() {
         return Vec::new();
     }
-    let at = |sixths: usize| quantiles[(quantiles.len() * sixths / (6 * count)).min(quantiles.len() - 1)];
+    let at = |share: f64| quantiles[((quantiles.len() as f64 * share) as usize).min(quantiles.len() - 1)];
+    // With few slices, the longest decides when the run ends.
+    let leeway = (1.0 / (6 * count) as f64).min(0.025);
     let on_boundary = |slice: usize| {
-        let (least, ideal, most) = (at(6 * slice - 1), at(6 * slice), at(6 * slice + 1));
+        let share = slice as f64 / count as f64;
+        let (least, ideal, most) = (at(share - leeway), at(share), at(share + leeway));
         let near = |boundary: Boundary| {
             [ideal, most].into_iter().filter_map(|position| boundary.floor(position, kind)).find(|cut| *cut >= least)
         };
@@ -162,7 +173,7 @@ mod tests {
 
     #[test]
     fn cuts_fall_on_the_coarsest_boundary_nearby() {
-        assert_eq!(cuts(700, 4, CursorKind::Date, &[]), [151, 365, 516]);
+        assert_eq!(cuts(700, 4, CursorKind::Date, &[]), [181, 365, 516]);
     }
 
     #[test]

@@ -43,6 +43,8 @@ pub(crate) struct Load {
     /// A stream's, once the attempt commits.
     progress: Option<Value>,
     pub(crate) sizes: Sizes,
+    /// How many jobs are likely to run at once.
+    workers: usize,
     /// Every file goes, whatever the method.
     reload: bool,
 }
@@ -102,6 +104,8 @@ impl Attempt<'_> {
             flow: self.flow,
             request: self.request,
             target: self.target,
+            // A fleet may have as many workers as the source has connections for, beside that of the view.
+            workers: self.coordinator.workers.get().copied().unwrap_or(self.flow.max_connections.saturating_sub(1)),
         };
         planner.prepare(Surveyor::Crew(&mut self.crew), &mut self.outcome).instrument(tracing::info_span!("plan")).await
     }

@@ -30,6 +30,7 @@ pub(crate) struct Planner<'a> {
     pub(crate) flow: &'a Arc<Flow>,
     pub(crate) request: &'a Accepted,
     pub(crate) target: &'a Target,
+    pub(crate) workers: usize,
 }
 
 /// Who reads what has to be read before the columns are known.
@@ -116,7 +117,17 @@ impl Planner<'_> {
             names.layout.clone_from(keys);
         }
         let (progress, reload) = (settled.progress, self.request.reload);
-        Ok(Some(Load { snapshot, shape, names, method, reading, progress, sizes, reload }))
+        Ok(Some(Load {
+            snapshot,
+            shape,
+            names,
+            method,
+            reading,
+            progress,
+            sizes,
+            workers: self.workers.max(1),
+            reload,
+        }))
     }
 
     fn check_table(&self, shape: &Shape) -> Result<()> {

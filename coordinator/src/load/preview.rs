@@ -53,8 +53,15 @@ pub async fn preview(settings: &Settings, access: &dyn Access, request: &Accepte
         request.refusal.clone().map_or(Ok(()), Err)?;
         let flow = settings.flow(&request.flow)?;
         let (target, ledger) = (Target::open(access, flow).await?, Ledger::find(&settings.state).await?);
-        let planner =
-            Planner { settings, ledger: ledger.as_ref(), source: access.source(flow), flow, request, target: &target };
+        let planner = Planner {
+            settings,
+            ledger: ledger.as_ref(),
+            source: access.source(flow),
+            flow,
+            request,
+            target: &target,
+            workers: crate::default_workers(settings),
+        };
         let scratch = tempfile::tempdir().or_permanent("making a temporary folder")?;
         let mut outcome = Outcome::new(request, part, Status::Queued);
         let load = planner.prepare(Surveyor::Here(&Store::folder(scratch.path())?), &mut outcome).await?;

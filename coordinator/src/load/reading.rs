@@ -94,7 +94,11 @@ impl Load {
         let window = &reading.intake.selection.window;
         let mut portions: Vec<Portion> = match &reading.cut.slicing {
             Slicing::ByCursor(quantiles) => {
-                let count = if reading.is_aligned { slices.unwrap_or(self.sizes.slices(reading.cut.bytes)) } else { 1 };
+                let by_size = match reading.view.ranges_are_scattered() {
+                    true => self.sizes.few_slices(reading.cut.bytes, self.workers),
+                    false => self.sizes.slices(reading.cut.bytes),
+                };
+                let count = if reading.is_aligned { slices.unwrap_or(by_size) } else { 1 };
                 let kind = quantiles.first().map(|cursor| cursor.kind());
                 let cuts = choose(&quantiles.iter().map(Position::of).collect::<Vec<_>>(), count, kind, files);
                 let cuts = cuts.into_iter().filter_map(|cut| cut.cursor(kind?));

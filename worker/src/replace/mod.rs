@@ -85,7 +85,7 @@ impl<'a> Replacement<'a> {
         let mut this = Self {
             shop,
             output,
-            gather: Gather::new(order.clone(), memory - memory / 8, &shop.spill_dir),
+            gather: Gather::new(order.clone(), memory - memory / 5, &shop.spill_dir),
             order,
             writer_memory: memory / 4,
             segments: Segments::default(),
@@ -165,17 +165,17 @@ impl<'a> Replacement<'a> {
         }
         let mut writer = FileWriter::new(&self.shop.table, &self.output.shape, self.writer_options(""))?;
         let mut cutter = Cutter::new(self.output.file_bytes, self.order.kind(), self.fences, self.bytes);
-        for rows in self.gather.into_sorted()? {
-            let rows = rows?;
-            let mut first = 0;
-            for cut in cutter.cuts(&positions(&self.order, &rows)?, bytes_of(&rows) as u64) {
-                if cut > first {
-                    writer.write(rows.slice(first, cut - first)).await?;
+        for step in self.gather.into_steps()? {
+            let (mut step, mut taken) = (step?, 0);
+            for cut in cutter.cuts(step.positions(), step.bytes()) {
+                for rows in step.take(cut - std::mem::replace(&mut taken, cut)) {
+                    writer.write(rows).await?;
                 }
                 writer.cut().await?;
-                first = cut;
             }
-            writer.write(rows.slice(first, rows.num_rows() - first)).await?;
+            for rows in step.into_rows() {
+                writer.write(rows).await?;
+            }
         }
         change.adds = writer.finish().await?;
         Ok(change)

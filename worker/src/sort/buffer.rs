@@ -10,8 +10,8 @@ use super::positions;
 /// A sorted batch holds at most about this much.
 pub(super) const BLOCK_BYTES: usize = 1 << 20;
 const BLOCK_ROWS: usize = 8192;
-/// What sorting needs for each row, beside the row.
-const SORT_BYTES_PER_ROW: usize = 48;
+/// What finding the order takes for each row: its position, its place and its rank.
+const ORDERING_BYTES: usize = 32;
 
 pub(super) struct Buffer {
     order: Order,
@@ -40,10 +40,16 @@ impl Buffer {
         self.batches.push(rows);
     }
 
-    /// Whether sorting would reach the limit. It copies one column at a time.
     pub(super) fn is_full(&self) -> bool {
+        !self.has_room_for(0)
+    }
+
+    /// Whether sorting would stay that many bytes below the limit. It orders the rows, and then copies one column at
+    /// a time.
+    pub(super) fn has_room_for(&self, bytes: usize) -> bool {
         let widest = self.column_bytes.iter().max().copied().unwrap_or(0);
-        self.column_bytes.iter().sum::<usize>() + widest + self.rows * SORT_BYTES_PER_ROW >= self.limit
+        let sorting = (self.rows * ORDERING_BYTES).max(self.rows * size_of::<(usize, usize)>() + widest);
+        self.column_bytes.iter().sum::<usize>() + sorting + bytes < self.limit
     }
 
     pub(super) fn take(&mut self) -> Vec<RecordBatch> {
@@ -61,7 +67,8 @@ impl Buffer {
 /// Sorts the rows of `batches` by position, keeping the order of equals.
 pub(super) fn sort(order: &Order, batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>> {
     let Some(schema) = batches.first().map(RecordBatch::schema) else { return Ok(batches) };
-    let (mut all, mut places, mut bytes) = (Vec::new(), Vec::new(), 0);
+    let count = batches.iter().map(RecordBatch::num_rows).sum();
+    let (mut all, mut places, mut bytes) = (Vec::with_capacity(count), Vec::with_capacity(count), 0);
     for (number, rows) in batches.iter().enumerate() {
         all.extend(positions(order, rows)?);
         places.extend((0..rows.num_rows() as u32).map(|row| (number as u32, row)));
@@ -111,6 +118,7 @@ fn ranks(positions: Vec<Position>) -> Vec<u32> {
     let offset = |position: Position| if position == Position::NULL { 0 } else { (position.0 - least) as u64 + 1 };
     let mut words: Vec<u64> =
         (0..).zip(&positions).map(|(index, position)| offset(*position) << index_bits | index).collect();
+    drop(positions);
     words.sort_unstable();
     words.into_iter().map(|word| (word & ((1 << index_bits) - 1)) as u32).collect()
 }

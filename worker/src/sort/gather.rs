@@ -8,13 +8,11 @@ use arrow::array::RecordBatch;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use reglaze_flow::{Context, Error, Result};
-use reglaze_plan::{Order, Position, Span};
+use reglaze_plan::{Order, Span};
 
 use super::buffer::{BLOCK_BYTES, Buffer, sort};
+use super::merge::{Merge, Sorted};
 use super::{filter, mask, positions};
-
-/// Batches in order of position.
-pub(crate) type Sorted = Box<dyn Iterator<Item = Result<RecordBatch>> + Send + Sync>;
 
 pub(crate) struct Gather {
     order: Order,
@@ -22,7 +20,7 @@ pub(crate) struct Gather {
     spill_dir: PathBuf,
     /// Each with how many merges made it.
     runs: Vec<(u32, Sorted)>,
-    /// How many runs are merged at once. Each holds a block in memory.
+    /// How many runs are merged at once. Each holds up to two blocks in memory.
     fan_in: usize,
 }
 
@@ -60,13 +58,13 @@ impl Gather {
         Ok(())
     }
 
-    pub(crate) fn into_sorted(mut self) -> Result<Sorted> {
-        if self.runs.is_empty() {
-            return Ok(Box::new(self.buffer.take_sorted()?.into_iter().map(Ok)));
+    pub(crate) fn into_steps(mut self) -> Result<Merge> {
+        // The merge holds two blocks of each run, and what is in the buffer stays there if it leaves room for them.
+        if !self.runs.is_empty() && !self.buffer.has_room_for(2 * BLOCK_BYTES * self.runs.len()) {
+            self.spill_buffer()?;
         }
-        // The merge needs the memory.
-        self.spill_buffer()?;
-        Ok(Box::new(Merge::new(self.order, self.runs)))
+        let held: Sorted = Box::new(self.buffer.take_sorted()?.into_iter().map(Ok));
+        Ok(Merge::new(self.order, self.runs.into_iter().map(|(_, run)| run).chain([held])))
     }
 
     fn spill_buffer(&mut self) -> Result<()> {
@@ -76,7 +74,11 @@ impl Gather {
             && let level = self.runs[first].0
             && self.runs[first..].iter().all(|(other, _)| *other == level)
         {
-            let merged = Merge::new(self.order.clone(), self.runs.split_off(first));
+            let steps = Merge::new(self.order.clone(), self.runs.drain(first..).map(|(_, run)| run));
+            let merged = steps.flat_map(|step| match step.and_then(|step| sort(&self.order, step.into_rows())) {
+                Ok(blocks) => blocks.into_iter().map(Ok).collect(),
+                Err(error) => vec![Err(error)],
+            });
             self.runs.push((level + 1, spill(&self.spill_dir, merged)?));
         }
         Ok(())
@@ -110,56 +112,6 @@ fn spill(folder: &Path, sorted: impl Iterator<Item = Result<RecordBatch>>) -> Re
     Ok(Box::new(reader.map(|rows| rows.or_permanent("reading spilled rows"))))
 }
 
-struct Merge {
-    order: Order,
-    /// Each run, with what is left of its current block.
-    runs: Vec<(Sorted, Option<(RecordBatch, Vec<Position>)>)>,
-    ready: std::vec::IntoIter<RecordBatch>,
-}
-
-impl Merge {
-    fn new(order: Order, runs: Vec<(u32, Sorted)>) -> Self {
-        Self { order, runs: runs.into_iter().map(|(_, run)| (run, None)).collect(), ready: Vec::new().into_iter() }
-    }
-
-    /// Takes every row up to the least of the blocks' last positions: no row to come is below that.
-    fn step(&mut self) -> Result<Vec<RecordBatch>> {
-        for (run, block) in &mut self.runs {
-            while block.is_none()
-                && let Some(rows) = run.next().transpose()?
-            {
-                let positions = positions(&self.order, &rows)?;
-                *block = (rows.num_rows() > 0).then_some((rows, positions));
-            }
-        }
-        self.runs.retain(|(_, block)| block.is_some());
-        let frontier = self.runs.iter().filter_map(|(_, block)| block.as_ref()?.1.last().copied()).min();
-        let mut taken = Vec::new();
-        for (_, block) in &mut self.runs {
-            let Some((rows, mut positions)) = block.take() else { continue };
-            let count = positions.partition_point(|position| Some(*position) <= frontier);
-            taken.extend((count > 0).then(|| rows.slice(0, count)));
-            positions.drain(..count);
-            *block = (!positions.is_empty()).then(|| (rows.slice(count, positions.len()), positions));
-        }
-        sort(&self.order, taken)
-    }
-}
-
-impl Iterator for Merge {
-    type Item = Result<RecordBatch>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        if self.ready.len() == 0 {
-            match self.step() {
-                Ok(blocks) => self.ready = blocks.into_iter(),
-                Err(error) => return Some(Err(error)),
-            }
-        }
-        self.ready.next().map(Ok)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
@@ -169,6 +121,7 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
     use reglaze_flow::CursorKind;
+    use reglaze_plan::Position;
 
     use super::*;
 
@@ -178,6 +131,13 @@ mod tests {
         let key: ArrayRef = Arc::new(rows.iter().map(|row| row.0).collect::<Int64Array>());
         let id: ArrayRef = Arc::new(rows.iter().map(|row| row.1).collect::<Int64Array>());
         RecordBatch::try_from_iter_with_nullable([("key", key, true), ("id", id, true)]).unwrap()
+    }
+
+    fn rows_of(batches: Vec<RecordBatch>) -> Vec<Row> {
+        let column = |rows: &RecordBatch, index: usize| {
+            rows.column(index).as_primitive::<Int64Type>().iter().collect::<Vec<_>>()
+        };
+        batches.iter().flat_map(|rows| column(rows, 0).into_iter().zip(column(rows, 1).into_iter().flatten())).collect()
     }
 
     proptest! {
@@ -198,10 +158,12 @@ mod tests {
             late.chunks(17).for_each(|rows| gather.push(batch(rows)).unwrap());
 
             let mut found: Vec<Row> = Vec::new();
-            for rows in gather.into_sorted().unwrap() {
-                let rows = rows.unwrap();
-                let ids = rows.column(1).as_primitive::<Int64Type>().values().iter().copied();
-                found.extend(rows.column(0).as_primitive::<Int64Type>().iter().zip(ids));
+            for step in gather.into_steps().unwrap() {
+                let mut step = step.unwrap();
+                for mut part in [step.take(step.positions().len() / 2), step.into_rows()].map(rows_of) {
+                    part.sort();
+                    found.extend(part);
+                }
             }
             prop_assert!(found.is_sorted_by_key(|row| row.0));
             let mut due: Vec<Row> = early.iter().filter(|row| !matches!(row.0, Some(3..=7))).chain(late).copied().collect();

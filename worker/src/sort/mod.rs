@@ -2,6 +2,7 @@
 
 mod buffer;
 mod gather;
+mod merge;
 mod stage;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};

@@ -23,6 +23,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::address::{Address, Server};
 use super::errors;
+use super::pace::Pace;
 use super::session::{Session, Socket};
 use super::tls::SslMode;
 
@@ -94,14 +95,15 @@ async fn over_tcp(address: &Address, server: &Server, host: &str, secure: &mut b
             _ => return Err(Error::permanent("what answers is not PostgreSQL; check the port in the `url`")),
         }
     }
+    let pace = Pace::of(&socket);
     if !*secure {
-        return log_in(config, server, Box::new(socket), None).await;
+        return Ok(log_in(config, server, Box::new(socket), None).await?.paced(pace));
     }
     let mut tls = MakeRustlsConnect::new(address.tls.client_config()?);
     let Ok(connector) = MakeTlsConnect::<TcpStream>::make_tls_connect(&mut tls, host);
     let socket = connector.connect(socket).await.map_err(errors::of_io)?;
     let binding = socket.channel_binding();
-    log_in(config, server, Box::new(socket), Some(binding)).await
+    Ok(log_in(config, server, Box::new(socket), Some(binding)).await?.paced(pace))
 }
 
 async fn open_socket(config: &Config, server: &Server, host: &str) -> io::Result<TcpStream> {

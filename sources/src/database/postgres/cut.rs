@@ -49,6 +49,8 @@ struct Heap {
     indexed: bool,
     /// It has statistics, and for the cursor if there is one.
     analysed: bool,
+    /// Its rows lie in about the order of the cursor, or that is not known.
+    ordered: bool,
 }
 
 /// Also locks all that the selection reads, until the transaction ends.
@@ -72,7 +74,13 @@ pub(super) async fn estimate(session: &mut Session, shape: &Shape, selection: &S
             estimate.partitioned_by_cursor |= row.is_true(7);
             continue;
         }
-        let heap = Heap { oid: row.get(0)?, pages: row.get(2)?, indexed: row.is_true(5), analysed: row.is_true(6) };
+        let heap = Heap {
+            oid: row.get(0)?,
+            pages: row.get(2)?,
+            indexed: row.is_true(5),
+            analysed: row.is_true(6),
+            ordered: !row.is_true(8),
+        };
         known_rows += row.get::<f64>(4)?.max(0.0);
         toast_bytes += row.get::<f64>(3)?;
         estimate.heaps.push(heap);
@@ -102,6 +110,11 @@ pub(super) async fn estimate(session: &mut Session, shape: &Shape, selection: &S
 }
 
 impl Estimate {
+    /// Whether each range of the cursor has rows on most of the table's pages.
+    pub fn is_scattered(&self) -> bool {
+        !self.partitioned_by_cursor && self.heaps.iter().any(|heap| !heap.ordered)
+    }
+
     fn indexed_cursor(&self) -> Option<usize> {
         self.cursor.filter(|_| !self.heaps.is_empty() && self.heaps.iter().all(|heap| heap.indexed || heap.pages == 0))
     }
@@ -138,7 +151,10 @@ fn tree_sql(table: &str, cursor: &str) -> String {
                      WHERE s.tablename = c.relname AND s.attname = coalesce(a.attname, s.attname)
                        AND s.schemaname = (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace)),
              c.oid = {table}::regclass AND EXISTS (SELECT FROM pg_partitioned_table
-                     WHERE partrelid = c.oid AND partstrat = 'r' AND partattrs[0] = a.attnum)
+                     WHERE partrelid = c.oid AND partstrat = 'r' AND partattrs[0] = a.attnum),
+             EXISTS (SELECT FROM pg_stats s
+                     WHERE s.tablename = c.relname AND s.attname = a.attname AND abs(s.correlation) < 0.5
+                       AND s.schemaname = (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace))
          FROM tree JOIN pg_class c USING (oid) LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attname = {cursor}"
     )
 }

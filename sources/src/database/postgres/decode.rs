@@ -30,19 +30,21 @@ pub(super) struct Decoder {
     stage: Stage,
     rows: usize,
     bytes: usize,
+    /// It has filled a chunk.
+    is_long: bool,
 }
 
 impl Decoder {
     pub fn new(schema: SchemaRef, columns: &[Column]) -> Self {
         let columns = columns.iter().map(|column| Values::new(&column.form)).collect();
-        Self { schema, columns, stage: Stage::Header, rows: 0, bytes: 0 }
+        Self { schema, columns, stage: Stage::Header, rows: 0, bytes: 0, is_long: false }
     }
 
     /// `None` only after the server has said that the `COPY` is complete.
     pub async fn next_chunk(&mut self, session: &mut Session) -> Result<Option<Chunk>> {
         while self.stage != Stage::Done {
             let Some((tag, body)) = session.next_message()? else {
-                session.receive().await?;
+                session.receive_at(self.is_long && self.stage == Stage::Rows).await?;
                 continue;
             };
             match tag {
@@ -56,6 +58,7 @@ impl Decoder {
                 _ => {}
             }
             if self.rows >= CHUNK_ROWS || self.bytes >= CHUNK_BYTES {
+                self.is_long = true;
                 break;
             }
         }

@@ -16,6 +16,7 @@ mod cut;
 mod decode;
 mod errors;
 mod numeric;
+mod pace;
 mod quantiles;
 mod select;
 mod session;
@@ -138,7 +139,14 @@ impl Source for Postgres {
     async fn open(&self, opening: Opening) -> Result<Box<dyn View>> {
         let may_hold = matches!(opening, Opening::State { may_hold: true });
         let (session, shape) = self.begin(None).await?;
-        Ok(Box::new(Holder { source: self.clone(), session: Some(session), shape, may_hold, snapshot: None }))
+        Ok(Box::new(Holder {
+            source: self.clone(),
+            session: Some(session),
+            shape,
+            may_hold,
+            snapshot: None,
+            is_scattered: false,
+        }))
     }
 
     async fn read(&self, read: Read) -> Result<Chunks> {
@@ -193,11 +201,13 @@ struct Holder {
     shape: Shape,
     may_hold: bool,
     snapshot: Option<String>,
+    is_scattered: bool,
 }
 
 impl Holder {
     async fn cut_in(&mut self, session: &mut Session, selection: &Selection, sizing: Sizing) -> Result<Cut> {
         let estimate = cut::estimate(session, &self.shape, selection).await?;
+        self.is_scattered = estimate.is_scattered();
         let mut slicing = None;
         if self.may_hold {
             slicing = cut::slice(session, &self.shape, selection, &estimate, sizing).await?;
@@ -240,6 +250,10 @@ impl View for Holder {
         }
         self.session = Some(session);
         cut
+    }
+
+    fn ranges_are_scattered(&self) -> bool {
+        self.is_scattered
     }
 
     async fn close(&mut self) {

@@ -12,6 +12,7 @@ use reglaze_flow::{Context, Error, Fault, Result};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::errors::{self, ServerError, malformed};
+use super::pace::Pace;
 
 /// PostgreSQL cannot make a longer message, and so no longer row.
 const MAX_MESSAGE_BYTES: usize = 1 << 30;
@@ -24,6 +25,7 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync> Socket for T {}
 /// Dropping it closes the socket, which ends the transaction and any statement.
 pub(super) struct Session {
     socket: Box<dyn Socket>,
+    pace: Option<Pace>,
     /// The bytes from `taken` on are yet to be handled.
     received: Vec<u8>,
     taken: usize,
@@ -74,7 +76,11 @@ impl Answer {
 
 impl Session {
     pub fn new(socket: Box<dyn Socket>, server: String, major_version: u32, stores_utf8: bool) -> Self {
-        Self { socket, received: Vec::new(), taken: 0, busy: false, server, major_version, stores_utf8 }
+        Self { socket, pace: None, received: Vec::new(), taken: 0, busy: false, server, major_version, stores_utf8 }
+    }
+
+    pub fn paced(self, pace: Option<Pace>) -> Self {
+        Self { pace, ..self }
     }
 
     pub fn major_version(&self) -> u32 {
@@ -155,10 +161,19 @@ impl Session {
 
     /// Waits for more bytes, and takes all that are ready in one read.
     pub async fn receive(&mut self) -> Result<()> {
+        self.receive_at(false).await
+    }
+
+    /// With `gulp`, waits a moment for many bytes.
+    pub async fn receive_at(&mut self, gulp: bool) -> Result<()> {
         self.received.drain(..self.taken);
         self.taken = 0;
         self.received.reserve(READ_BYTES);
-        match self.socket.read_buf(&mut self.received).await {
+        let read = match &mut self.pace {
+            Some(pace) => pace.read(&mut self.socket, &mut self.received, gulp).await,
+            None => self.socket.read_buf(&mut self.received).await,
+        };
+        match read {
             Ok(0) => Err(self.locate(Error::transient("the server closed the connection"))),
             Ok(_) => Ok(()),
             Err(error) => Err(self.locate(errors::of_io(error))),

@@ -125,13 +125,13 @@ def fleet_of(args: argparse.Namespace) -> Iterator[Fleet]:
 
 @contextmanager
 def orders(args: argparse.Namespace) -> Iterator[Fleet]:
-    """`slow` is `quick` with a sleep of 0.1 s before every tenth row, which costs no CPU."""
+    """`slow` is `quick` with a sleep of 0.15 s before every tenth row, which costs no CPU."""
     with fleet_of(args) as fleet:
         fleet.sql(f"""
             create table quick as select id, md5(id::text) as note from generate_series(0, {ROWS - 1}) id;
             analyze quick;
             create function slowly(id int, note text) returns text stable language sql
-                as 'select note from pg_sleep((id % 10 = 0)::int * 0.1)';
+                as 'select note from pg_sleep((id % 10 = 0)::int * 0.15)';
             create view slow as select id, slowly(id, note) as note from quick;
             create view few as table slow
         """)
@@ -167,7 +167,7 @@ def latency(args: argparse.Namespace) -> None:
 
 
 def seconds_to_recover(args: argparse.Namespace) -> float:
-    """From the kill to the commit. With no kill, the whole run takes about a second."""
+    """From the kill to the commit. With no kill, the whole run takes under two seconds."""
     with orders(args) as fleet:
         victim, *_ = fleet.bring_up("worker", 3)
         submitted = fleet.submit("few", 300)

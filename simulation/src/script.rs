@@ -17,7 +17,7 @@ use crate::source::KEYS;
 use crate::store::{LEDGER, OTHER_LEDGER};
 use crate::world::World;
 
-const SCENES: std::ops::Range<u64> = 5..10;
+const SCENES: std::ops::Range<u64> = 4..9;
 const AFTERSHOCKS: u32 = 16;
 /// How long everything may take to end, once the faults have stopped.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -42,8 +42,12 @@ pub(crate) async fn play(world: &Arc<World>) {
     }
     // The recovery is what matters most, so the faults go on through it.
     for _ in 0..AFTERSHOCKS {
-        if timeout(Duration::from_secs(8), world.upset.notified()).await.is_ok() && dice.chance(0.5) {
-            script.start_soon(Program::Cleanup(LEDGER));
+        if timeout(Duration::from_secs(8), world.upset.notified()).await.is_ok() {
+            // A window that is read again must find something new, or a second commit of it would not show.
+            world.truth.change(dice);
+            if dice.chance(0.35) {
+                script.start_soon(Program::Cleanup(LEDGER));
+            }
         }
         if script.is_at_rest() {
             break;
@@ -119,9 +123,7 @@ impl Script<'_> {
         if dice.chance(0.15) {
             self.soon(|world| async move { rival::forge(&world).await.expect("the forger has no faults") });
         }
-        for _ in 0..2 {
-            self.soon(|world| async move { world.truth.change(&world.dice) });
-        }
+        self.soon(|world| async move { world.truth.change(&world.dice) });
     }
 
     fn draw_request(&self, number: u64) -> Request {

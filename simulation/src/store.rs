@@ -101,8 +101,8 @@ fn weight(verb: &str, path: &Path) -> f64 {
     let has = |part| path.as_ref().contains(part);
     match verb {
         _ if has("/leases/") || has("/open") => 0.3,
-        "put" if has("_delta_log") => 60.0,
-        "put" if has("decision") || has("outcome") => 30.0,
+        "put" if has("_delta_log") || has("outcome") => 60.0,
+        "put" if has("decision") => 30.0,
         "put" if has("/turns/") || has("/requests/") || has("/progress/") || has("/result-") => 6.0,
         "delete" if has(".parquet") || has("/progress/") => 15.0,
         _ => 1.0,

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use crate::{Planted, Report, run};
 
-const QUICK_SET: Range<u64> = 0..60;
+const QUICK_SET: Range<u64> = 0..48;
 
 fn chosen_seeds() -> Option<Range<u64>> {
     let text = std::env::var("REGLAZE_SEEDS").ok()?;
@@ -62,10 +62,13 @@ fn a_seed_replays_exactly() {
 }
 
 /// The same seeds pass without the fault, so the violation is its doing.
-fn assert_caught(planted: Planted) {
+fn assert_caught(planted: Planted, harm: &str) {
     let seeds = chosen_seeds();
     let most = if seeds.is_some() { usize::MAX } else { 1 };
-    let catch = |seed| Some(format!("{planted:?} is caught by seed {seed}: {}", run(seed, Some(planted)).violation?));
+    let catch = |seed| {
+        let violation = run(seed, Some(planted)).violation.filter(|violation| violation.contains(harm))?;
+        Some(format!("{planted:?} is caught by seed {seed}: {violation}"))
+    };
     let caught: Vec<_> = seeds.unwrap_or(QUICK_SET).filter_map(catch).take(most).collect();
     assert!(!caught.is_empty(), "{planted:?} went unnoticed");
     println!("{}", caught.join("\n"));
@@ -73,25 +76,25 @@ fn assert_caught(planted: Planted) {
 
 #[test]
 fn a_commit_that_does_not_rescan_is_caught() {
-    assert_caught(Planted::NoRescan);
+    assert_caught(Planted::NoRescan, "applied twice");
 }
 
 #[test]
 fn an_abort_with_no_decision_is_caught() {
-    assert_caught(Planted::NoAbortDecision);
+    assert_caught(Planted::NoAbortDecision, "applied after it ended");
 }
 
 #[test]
 fn an_attempt_with_no_second_look_at_the_outcome_is_caught() {
-    assert_caught(Planted::NoSecondLook);
+    assert_caught(Planted::NoSecondLook, "is applied");
 }
 
 #[test]
 fn a_cleanup_that_ignores_the_turn_is_caught() {
-    assert_caught(Planted::CleanupIgnoresTurn);
+    assert_caught(Planted::CleanupIgnoresTurn, "missing");
 }
 
 #[test]
 fn progress_outside_the_commit_is_caught() {
-    assert_caught(Planted::ProgressOutsideCommit);
+    assert_caught(Planted::ProgressOutsideCommit, "applied twice");
 }

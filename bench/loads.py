@@ -67,7 +67,14 @@ class Bench:
         return [self.options.binary, "--config", home / "reglaze.toml", *arguments]
 
     def rival(self, name: str, scenario: str, home: Path) -> Command:
-        return [sys.executable, Path(__file__).with_name("rivals.py"), name, scenario, self.options.postgres, home / "t"]
+        return [
+            sys.executable,
+            Path(__file__).with_name("rivals.py"),
+            name,
+            scenario,
+            self.options.postgres,
+            home / "t",
+        ]
 
     def once(self, command: Command) -> tuple[float, int]:
         """Seconds and peak MiB."""
@@ -95,7 +102,7 @@ class Bench:
         print(f"{scenario:<22}{tool:<26}{seconds:8.3f} s{peak:6} MiB  {remark}", flush=True)
 
     def tpch(self, form: str) -> Path:
-        generate = [Path(sys.executable).with_name("tpchgen-cli"), form, "--tables=lineitem"]
+        generate: Command = [Path(sys.executable).with_name("tpchgen-cli"), form, "--tables=lineitem"]
         subprocess.run([*generate, "-s", str(self.options.scale), "--output-dir", self.folder], check=True)
         return self.folder / f"lineitem.{form}"
 
@@ -110,7 +117,9 @@ def expect(table: Path, sums: str, due: tuple[int, ...]) -> None:
 
 def windows(bench: Bench) -> None:
     csv = bench.tpch("csv")
-    bench.sql(f"DROP TABLE IF EXISTS lineitem; CREATE TABLE lineitem ({LINEITEM})", f"\\copy lineitem FROM '{csv}' CSV HEADER")
+    bench.sql(
+        f"DROP TABLE IF EXISTS lineitem; CREATE TABLE lineitem ({LINEITEM})", f"\\copy lineitem FROM '{csv}' CSV HEADER"
+    )
     bench.sql("CREATE INDEX ON lineitem (l_shipdate)", "VACUUM FREEZE ANALYZE lineitem")
     csv.unlink()
     tools = ["reglaze"] if bench.options.alone else ["reglaze", "ADBC + delta-rs", "ConnectorX + delta-rs"]
@@ -137,14 +146,22 @@ def groups(bench: Bench) -> None:
     [due] = duckdb.sql(LINEITEM_SUMS.format(f"({first} WHERE NOT {ONE_IN_A_HUNDRED} UNION ALL {second})")).fetchall()
     strategy = 'write_strategy = "replace_using"\nreplace_using = ["l_orderkey"]\nsequence_by = "version"'
     vectors = ', table_properties = { "delta.enableDeletionVectors" = "true" }'
-    tools = {"reglaze": "", "reglaze, deletion vectors": vectors} | ({} if bench.options.alone else {"delta-rs merge": ""})
+    tools = {"reglaze": "", "reglaze, deletion vectors": vectors} | (
+        {} if bench.options.alone else {"delta-rs merge": ""}
+    )
     for number, (tool, destination) in enumerate(tools.items()):
         home = bench.home(f"groups{number}", 'connection = "inbox", path = "*.parquet"', strategy, destination)
         is_ours = tool.startswith("reglaze")
         duckdb.execute(f"COPY ({first}) TO '{home}/inbox/1.parquet'")
-        bench.note("groups, first load", tool, *bench.once(bench.reglaze(home, "run") if is_ours else bench.rival(tool, "load", home)))
+        bench.note(
+            "groups, first load",
+            tool,
+            *bench.once(bench.reglaze(home, "run") if is_ours else bench.rival(tool, "load", home)),
+        )
         duckdb.execute(f"COPY ({second}) TO '{home}/inbox/2.parquet'")
-        bench.measure("groups", tool, bench.reglaze(home, "run") if is_ours else bench.rival(tool, "groups", home), home)
+        bench.measure(
+            "groups", tool, bench.reglaze(home, "run") if is_ours else bench.rival(tool, "groups", home), home
+        )
         expect(home / "t", LINEITEM_SUMS, due)
 
 
@@ -159,7 +176,9 @@ def shapes(bench: Bench) -> None:
         ("random order", 10_000_000, "md5(i::text) AS a, md5((-i)::text) AS b, i % 1000 AS c"),
     ]:
         series = f"generate_series(1::int8, {int(rows * bench.options.scale)}) i"
-        bench.sql("DROP TABLE IF EXISTS shape", f"CREATE TABLE shape AS SELECT i AS id, {seen}, {columns} FROM {series}")
+        bench.sql(
+            "DROP TABLE IF EXISTS shape", f"CREATE TABLE shape AS SELECT i AS id, {seen}, {columns} FROM {series}"
+        )
         bench.sql("VACUUM FREEZE ANALYZE shape")
         home = bench.windowed(name, "shape", "seen")
         bench.measure(name, "reglaze", bench.reglaze(home, "run"), home)
@@ -222,14 +241,19 @@ def many_tables(bench: Bench) -> None:
     bench.sql(*drop, "CREATE ROLE few LOGIN CONNECTION LIMIT 8", "CREATE DATABASE many OWNER few")
     url = f"postgresql://few@{bench.options.postgres.split('@')[-1].rsplit('/', 1)[0]}/many"
     rows = "SELECT i, now() - i * interval '1 hour', md5(i::text) FROM generate_series(1, 1000) i"
-    tables = (f"CREATE TABLE t{n} (id int PRIMARY KEY, updated_at timestamptz, note text); INSERT INTO t{n} {rows};" for n in range(300))
+    tables = (
+        f"CREATE TABLE t{n} (id int PRIMARY KEY, updated_at timestamptz, note text); INSERT INTO t{n} {rows};"
+        for n in range(300)
+    )
     subprocess.run(["psql", "-Xq", url], input="\n".join(tables), text=True, check=True)
     home = bench.folder / "many"
     home.mkdir()
     # With no retries, one refused connection fails the run.
     settings = f'[connections.db]\nkind = "postgres"\nurl = "{url}"\ndefaults.retries = 0\n'
     (home / "reglaze.toml").write_text(settings)
-    (home / "reglaze.toml").write_text(settings + subprocess.check_output(bench.reglaze(home, "discover", "db"), text=True))
+    (home / "reglaze.toml").write_text(
+        settings + subprocess.check_output(bench.reglaze(home, "discover", "db"), text=True)
+    )
     bench.once(bench.reglaze(home, "check"))
     bench.measure("300 tables", "reglaze", bench.reglaze(home, "run"), home)
     for number in range(300):

@@ -23,7 +23,7 @@ pub fn outcome(outcome: &Outcome, format: Format) -> Exit {
     outcome.warnings.iter().for_each(|text| warning(format_args!("{}: {text}", outcome.flow)));
     if format.json {
         say(outcome.to_json());
-    } else if outcome.error.is_none() {
+    } else {
         say(summary(outcome));
     }
     match &outcome.error {

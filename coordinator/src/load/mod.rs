@@ -7,6 +7,7 @@
 mod conclude;
 mod cuts;
 mod keyed;
+mod method;
 mod names;
 mod prepare;
 mod preview;
@@ -14,6 +15,7 @@ mod progress;
 mod reading;
 mod replace;
 mod scope;
+mod survey;
 mod window;
 
 use reglaze_flow::{KeyRule, Result};
@@ -25,10 +27,11 @@ use tracing::Instrument;
 pub(crate) use self::conclude::Proposal;
 pub(crate) use self::cuts::{Sizes, grouped};
 pub(crate) use self::names::{Names, layout_in};
-pub(crate) use self::prepare::{Planner, Surveyor};
+use self::prepare::Planner;
 pub use self::preview::{Preview, preview};
 pub(crate) use self::progress::Progress;
 use self::reading::Reading;
+use self::survey::Surveyor;
 use crate::drive::Attempt;
 
 /// What an attempt is going to do.

@@ -127,3 +127,8 @@ pub(crate) fn layout_in(flow: &Flow, shape: &Shape) -> Names {
     };
     Names { cursors, layout, ..Names::default() }
 }
+
+/// Whether the transform computes a column of this name.
+pub(super) fn is_added(flow: &Flow, column: &str) -> bool {
+    flow.columns.transform.add.iter().any(|(name, _)| name.eq_ignore_ascii_case(column))
+}

@@ -17,12 +17,14 @@ use crate::{Coordinator, new_request_id};
 /// A table is compared in at most about this many ranges.
 const MOST_RANGES: i128 = 4000;
 
+type Extent = (Cursor, Cursor);
+
 #[derive(Debug, Clone)]
 pub struct Verification {
     /// What was compared.
     pub window: Window,
     /// The least and the greatest cursor in the table, where the log tells them.
-    pub extent: Option<(Cursor, Cursor)>,
+    pub extent: Option<Extent>,
     pub table_rows: u64,
     pub source_rows: u64,
     /// In order. Neighbouring ranges are joined.
@@ -173,7 +175,7 @@ impl Verification {
 }
 
 /// The table's extent, and cuts across it: days or months, round numbers, or for text the starts of its files.
-fn cuts(load: &Load, files: &[DataFile]) -> Result<(Option<(Cursor, Cursor)>, Vec<Cursor>)> {
+fn cuts(load: &Load, files: &[DataFile]) -> Result<(Option<Extent>, Vec<Cursor>)> {
     let (Some(column), Some(kind)) =
         (load.names.cursors.first(), Order::new(load.shape.schema(), &load.names.layout)?.kind())
     else {

@@ -66,6 +66,7 @@ impl View for TopicView {
             (avro::common_schema(&all.writers)?, Some(Layout::Avro(all.writers)))
         } else {
             let layout = all.json.settle(&self.topic.flow, &self.topic.text, expected)?;
+            warnings.extend(layout.warnings.iter().cloned());
             (layout.schema(), Some(Layout::Json(layout)))
         };
         self.parts = all.parts;

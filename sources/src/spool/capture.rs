@@ -102,12 +102,13 @@ impl View for CapturedView {
     }
 
     async fn settle(&mut self, findings: Vec<Value>, expected: Expected<'_>) -> Result<Settled> {
-        let Finding { columns, parts, warnings } = from_json(findings.first().unwrap_or(&Value::Null))?;
+        let Finding { columns, parts, mut warnings } = from_json(findings.first().unwrap_or(&Value::Null))?;
         let schema;
         (schema, self.layout) = match columns {
             Columns::Arrow(schema) => (schema.0, None),
             Columns::Json(survey) => {
                 let layout = survey.settle(&self.flow, &self.text, expected)?;
+                warnings.extend(layout.warnings.iter().cloned());
                 (layout.schema(), Some(layout))
             }
         };

@@ -31,7 +31,7 @@ impl Gather {
             order,
             spill_dir: spill_dir.to_owned(),
             runs: Vec::new(),
-            fan_in: (memory / (4 * BLOCK_BYTES)).clamp(2, 64),
+            fan_in: (memory / (2 * BLOCK_BYTES)).clamp(2, 128),
         }
     }
 

@@ -205,7 +205,7 @@ def long_log(bench: Bench) -> None:
         bench.sql("DROP TABLE IF EXISTS days", f"CREATE TABLE days AS {earlier}", "CREATE INDEX ON days (day)")
         home = bench.windowed(f"log{days}", "days", "day")
         settings = (home / "reglaze.toml").read_text()
-        (home / "reglaze.toml").write_text(f'resources.file_size = "48B"\n{settings}slices = 2\n')
+        (home / "reglaze.toml").write_text(f'resources.file_size = "8B"\n{settings}slices = 2\n')
         bench.once(bench.reglaze(home, "run"))
         (home / "reglaze.toml").write_text(settings)
         spread_over_commits(home / "t" / "_delta_log")

@@ -166,21 +166,22 @@ def groups(bench: Bench) -> None:
 
 
 def shapes(bench: Bench) -> None:
-    """Tables with no index, of about 1 GB at scale 1, whose rows lie in no order of their cursor."""
+    """Tables with no index, of 1 GB or more at scale 1, whose rows lie in no order of their cursor."""
     seen = "timestamptz '2016-01-01' + (hashint8(i) & 2147483647) / 2147483647.0 * interval '3653 days' AS seen"
     many = ", ".join(f"(i * {n + 3}) % 100003 AS c{n}" if n % 2 else f"'v' || i % {n + 7} AS c{n}" for n in range(498))
     megabyte = "repeat((SELECT string_agg(md5(i || '-' || n), '') FROM generate_series(1, 2048) n), 16) AS body"
-    for name, rows, columns in [
-        ("500 columns", 200_000, many),
-        ("1 MB values", 1_000, megabyte),
-        ("random order", 10_000_000, "md5(i::text) AS a, md5((-i)::text) AS b, i % 1000 AS c"),
+    for name, rows, columns, settings in [
+        ("500 columns", 200_000, many, ""),
+        ("1 MB values", 1_000, megabyte, ""),
+        ("random order", 10_000_000, "md5(i::text) AS a, md5((-i)::text) AS b, i % 1000 AS c", ""),
+        ("2.3 GiB in one slice", 2_400, megabyte, "slices = 1"),
     ]:
         series = f"generate_series(1::int8, {int(rows * bench.options.scale)}) i"
         bench.sql(
             "DROP TABLE IF EXISTS shape", f"CREATE TABLE shape AS SELECT i AS id, {seen}, {columns} FROM {series}"
         )
         bench.sql("VACUUM FREEZE ANALYZE shape")
-        home = bench.windowed(name, "shape", "seen")
+        home = bench.windowed(name, "shape", "seen", settings)
         bench.measure(name, "reglaze", bench.reglaze(home, "run"), home)
         expect(home / "t", ID_SUMS, bench.sql(ID_SUMS.format("shape")))
         shutil.rmtree(home)

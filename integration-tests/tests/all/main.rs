@@ -3,6 +3,7 @@
 mod changes;
 mod fleet;
 mod imports;
+mod manual;
 mod operations;
 mod safety;
 mod samples;

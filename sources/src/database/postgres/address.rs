@@ -67,8 +67,9 @@ impl Address {
         }
         tls.mode = mode.unwrap_or(if tls.roots == Some(Roots::System) { SslMode::VerifyFull } else { SslMode::Prefer });
 
-        let mut config: Config =
-            format!("postgresql://{rest}?{}", others.join("&")).parse().or_fault(Fault::Settings, "the `url`")?;
+        let parse = |url: String| url.parse::<Config>().or_fault(Fault::Settings, "the `url`");
+        let bare = parse(format!("postgresql://{rest}"))?;
+        let mut config = parse(format!("postgresql://{rest}?{}", others.join("&")))?;
         if let Some(password) = &database.password {
             config.password(password.resolve_secret()?.expose());
         }
@@ -76,13 +77,19 @@ impl Address {
             config.application_name("reglaze");
         }
         tls.binds_channel = config.get_channel_binding() == ChannelBinding::Require;
-        let servers = servers(&config)?;
+        let servers = servers(&config, &bare)?;
         Ok(Self { config, tls, servers })
     }
 }
 
-fn servers(config: &Config) -> Result<Vec<Server>> {
-    let (hosts, ips, ports) = (config.get_hosts(), config.get_hostaddrs(), config.get_ports());
+/// `bare` is the URL without its parameters.
+fn servers(config: &Config, bare: &Config) -> Result<Vec<Server>> {
+    // A `host` or `port` parameter replaces what stands before the path. tokio-postgres appends it.
+    fn last_given<'a, T>(all: &'a [T], before: &[T]) -> &'a [T] {
+        if all.len() > before.len() { &all[before.len()..] } else { all }
+    }
+    let (hosts, ips) = (last_given(config.get_hosts(), bare.get_hosts()), config.get_hostaddrs());
+    let ports = last_given(config.get_ports(), bare.get_ports());
     let servers: Vec<_> = (0..hosts.len().max(ips.len()))
         .filter_map(|index| {
             let ip = ips.get(index).copied();
@@ -95,4 +102,33 @@ fn servers(config: &Config) -> Result<Vec<Server>> {
         return Err(Error::settings("the `url` names no host; for a Unix socket, add ?host=/var/run/postgresql"));
     }
     Ok(servers)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use reglaze_flow::Settings;
+    use reglaze_flow::source::Connection;
+
+    use super::*;
+
+    fn resolve(rest: &str) -> Result<Address> {
+        let text = format!("[connections.db]\nkind = 'postgres'\nurl = 'postgresql://{rest}'");
+        let settings = Settings::parse(&text, Path::new("/reglaze.toml")).unwrap();
+        let Connection::Postgres(database) = &settings.connections["db"] else { panic!() };
+        Address::resolve(database)
+    }
+
+    fn tried(rest: &str) -> Vec<String> {
+        resolve(rest).unwrap().servers.iter().map(Server::to_string).collect()
+    }
+
+    #[test]
+    fn a_host_or_port_parameter_replaces_the_one_before_the_path() {
+        assert_eq!(tried("a:1,b/db"), ["a:1", "b:5432"]);
+        assert_eq!(tried("a,b/db?port=6432"), ["a:6432", "b:6432"]);
+        assert_eq!(tried("a:1/db?host=/run/pg"), ["/run/pg:1"]);
+        assert_eq!(tried("/db?host=b&port=2"), ["b:2"]);
+    }
 }

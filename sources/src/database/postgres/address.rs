@@ -45,6 +45,9 @@ impl Address {
             _ => return Err(Error::settings("the `url` must look like postgresql://user@host:5432/database")),
         };
         let (rest, parameters) = rest.split_once('?').unwrap_or((rest, ""));
+        if rest.matches('@').count() > 1 {
+            return Err(Error::settings("write an `@` in the `url`'s user, password or database as %40"));
+        }
         let mut tls = Tls::default();
         let mut mode = None;
         // tokio-postgres refuses the TLS parameters, so they are taken out.
@@ -62,7 +65,8 @@ impl Address {
                 "sslrootcert" => tls.roots = file().map(Roots::File),
                 "sslcert" => tls.certificate = file(),
                 "sslkey" => tls.key = file(),
-                _ => others.push(parameter),
+                // tokio-postgres takes all that is before the first `@` for the user, wherever that stands.
+                _ => others.push(parameter.replace('@', "%40")),
             }
         }
         tls.mode = mode.unwrap_or(if tls.roots == Some(Roots::System) { SslMode::VerifyFull } else { SslMode::Prefer });
@@ -130,5 +134,13 @@ mod tests {
         assert_eq!(tried("a,b/db?port=6432"), ["a:6432", "b:6432"]);
         assert_eq!(tried("a:1/db?host=/run/pg"), ["/run/pg:1"]);
         assert_eq!(tried("/db?host=b&port=2"), ["b:2"]);
+    }
+
+    #[test]
+    fn an_at_sign_never_turns_a_password_into_the_host() {
+        let address = resolve("a/db?user=me@corp&password=hunter22").unwrap();
+        assert_eq!(address.servers[0].to_string(), "a:5432");
+        assert_eq!(address.config.get_user(), Some("me@corp"));
+        assert!(resolve("me:zq1xv@zq2yw@a/db").is_err_and(|error| error.to_string().contains("%40")));
     }
 }

@@ -1,5 +1,6 @@
 //! Reads dates and timestamps, in the spellings that people and programs use.
 
+use chrono::format::{Parsed, StrftimeItems, parse_and_remainder};
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Timelike};
 use chrono_tz::Tz;
 use reglaze_flow::source::TextOptions;
@@ -76,10 +77,12 @@ impl Moment {
             if format == TextOptions::SERIAL_DATES {
                 return Self::serial(text);
             }
-            let (date, rest) = NaiveDate::parse_and_remainder(text, format).ok()?;
+            let mut parsed = Parsed::new();
+            let rest = parse_and_remainder(&mut parsed, text, StrftimeItems::new(format)).ok()?;
+            let day = Day::Known(parsed.to_naive_date().ok()?);
             // A time that the format itself took would be lost.
-            let timed = ["%H", "%I", "%T", "%R", "%s"].iter().any(|field| format.contains(field));
-            if timed { stamp(format) } else { Scanner(rest.as_bytes()).rest_of(Day::Known(date)) }
+            let timed = parsed.hour_mod_12().is_some() || parsed.timestamp().is_some();
+            if timed { stamp(format) } else { Scanner(rest.as_bytes()).rest_of(day) }
         };
         let stamped = options.timestamp_format.as_deref().and_then(stamp);
         let mut moment = stamped.or_else(|| options.date_format.as_deref().and_then(date))?;

@@ -81,6 +81,14 @@ async fn a_date_that_nothing_decides_is_an_error() {
 }
 
 #[tokio::test]
+async fn a_date_format_keeps_the_time_however_it_spells_it() {
+    for (clock, value) in [("%-H:%M", "8:30"), ("%X", "08:30:00"), ("%l:%M %p", "8:30 AM")] {
+        let inbox = column(',', &format!("1/2/2026 {value}")).option(&format!("date_format = '%m/%d/%Y {clock}'"));
+        gives(inbox, "timestamp_ntz: 2026-01-02T08:30:00").await;
+    }
+}
+
+#[tokio::test]
 async fn timestamps_keep_their_instant() {
     let offsets = "2026-11-14 07:29:59.999999+00 / 2026-11-14T13:00:00+0530 / 2026-11-14 07:30 UTC";
     let instants = "timestamp: 2026-11-14T07:29:59.999999Z / 2026-11-14T07:30:00Z / 2026-11-14T07:30:00Z";

@@ -71,7 +71,7 @@ impl Moment {
                 Ok(at) => (at.naive_local(), Some(at.offset().local_minus_utc())),
                 Err(_) => (NaiveDateTime::parse_from_str(text, format).ok()?, None),
             };
-            Some(Self { day: Day::Known(at.date()), time: Some(at.time()), offset, numeric: format == "%s" })
+            Some(Self { day: Day::Known(at.date()), time: Some(at.time()), offset, numeric: format.starts_with("%s") })
         };
         let date = |format: &str| {
             if format == TextOptions::SERIAL_DATES {

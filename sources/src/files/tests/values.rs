@@ -105,6 +105,13 @@ async fn timestamps_keep_their_instant() {
 }
 
 #[tokio::test]
+async fn seconds_with_a_fraction_are_timestamps_only_on_request() {
+    let seconds = || column(',', "86400.5").option("timestamp_format = '%s%.f'");
+    gives(seconds(), "double: 86400.5").await;
+    gives(seconds().setting("types = { v = 'timestamp' }"), "timestamp: 1970-01-02T00:00:00.500Z").await;
+}
+
+#[tokio::test]
 async fn serial_numbers_are_dates_only_on_request() {
     let serial = |values, asked| column(',', values).setting(&format!("types = {{ v = '{asked}' }}"));
     serial("46339", "date").fails(&["46339", "date_format"]).await;

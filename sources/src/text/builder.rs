@@ -218,8 +218,9 @@ impl Column {
             Values::Boolean(values) => parse_boolean(text).map(|(value, _)| values.append_value(value)),
             Values::Integer(values) => number().and_then(Number::to_long).map(|long| values.append_value(long)),
             Values::Float(values) => number().map(|number| values.append_value(number.to_double())),
+            // Only `types` gives a column fewer places than its values have.
             Values::Decimal(values, scale) => {
-                number().and_then(|it| it.scaled(*scale)).map(|it| values.append_value(it))
+                number().and_then(|it| it.rounded(*scale)).map(|it| values.append_value(it))
             }
             Values::Date(values) => moment()
                 .and_then(|it| it.date(order))

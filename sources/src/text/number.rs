@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// The most digits that a Delta decimal holds.
 pub(super) const MAX_DIGITS: u32 = 38;
+const DECIMAL_LIMIT: u128 = 10u128.pow(MAX_DIGITS);
 
 /// The character before a number's fraction. The other of the two may group thousands.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -151,6 +152,18 @@ impl Number {
         let digits = i128::try_from(self.digits).ok()?;
         let size = if shift == 0 { digits } else { digits.checked_mul(10i128.checked_pow(shift)?)? };
         Some(if self.negative { -size } else { size })
+    }
+
+    /// The value × 10^`scale`, rounded half away from zero, if a decimal holds that.
+    pub(super) fn rounded(&self, scale: i8) -> Option<i128> {
+        let scaled = match u32::try_from(-self.exponent - i32::from(scale)) {
+            Ok(dropped @ 1..) => {
+                let size = 10u128.checked_pow(dropped).map_or(0, |unit| (self.digits + unit / 2) / unit) as i128;
+                if self.negative { -size } else { size }
+            }
+            _ => self.scaled(scale)?,
+        };
+        (scaled.unsigned_abs() < DECIMAL_LIMIT).then_some(scaled)
     }
 
     pub(super) fn to_long(self) -> Option<i64> {

@@ -150,6 +150,10 @@ impl Typing<'_> {
             DataType::Timestamp(..) => asked.clone(),
             _ if loss(evidence, asked).is_none() => asked.clone(),
             DataType::Date32 => timestamp(evidence.moments.offset),
+            // No one type holds them all exactly, so they are rounded as they are parsed.
+            DataType::Decimal128(_, scale) => {
+                number_type(&evidence.numbers).unwrap_or(DataType::Decimal128(MAX_DIGITS as u8, *scale))
+            }
             _ => number_type(&evidence.numbers).unwrap_or(DataType::Float64),
         })
     }

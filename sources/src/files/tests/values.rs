@@ -38,6 +38,13 @@ async fn numbers_are_exact_or_stay_text() {
 }
 
 #[tokio::test]
+async fn a_decimal_that_types_asks_for_keeps_all_the_digits_that_it_has_room_for() {
+    let inbox = column(',', "12345678901234567890.125 / -0.66666666666666666666666666666666666666666 / 1e-60");
+    let expected = "decimal(38,2): 12345678901234567890.13 / -0.67 / 0.00";
+    gives(inbox.setting("types = { v = 'decimal(38,2)' }"), expected).await;
+}
+
+#[tokio::test]
 async fn a_separator_that_nothing_decides_is_an_error() {
     gives(column(',', "1.234"), "double: 1.234").await;
     for (delimiter, value) in [(';', "1.234"), (';', "1,234"), (',', "1,234"), (',', "1,2")] {

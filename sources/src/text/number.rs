@@ -190,8 +190,12 @@ impl Number {
         (self.length <= 15 && self.exponent.abs() < 290) || self.is_printed_as(&format!("{:e}", self.to_double()))
     }
 
+    /// Python and JavaScript print a float with the digits of a double.
     pub(super) fn survives_float(&self) -> bool {
-        (self.length <= 6 && self.exponent.abs() < 30) || self.is_printed_as(&format!("{:e}", self.to_double() as f32))
+        let float = || self.to_double() as f32;
+        (self.length <= 6 && self.exponent.abs() < 30)
+            || self.is_printed_as(&format!("{:e}", float()))
+            || self.is_printed_as(&format!("{:e}", f64::from(float())))
     }
 
     fn is_printed_as(&self, text: &str) -> bool {

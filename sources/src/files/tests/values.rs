@@ -147,6 +147,7 @@ async fn types_come_before_the_table_and_the_table_before_the_guess() {
     gives(with_table("12", DataType::Utf8), "string: 12").await;
     gives(with_table("12.0 / -128", DataType::Int8), "byte: 12 / -128").await;
     gives(with_table("1.5", DataType::Decimal128(5, 2)), "decimal(5,2): 1.50").await;
+    gives(with_table("0.3 / 0.30000001192092896", DataType::Float32), "float: 0.3 / 0.3").await;
     gives(with_table("yes / 0", DataType::Boolean), "boolean: true / false").await;
     gives(with_table("007", DataType::Utf8).setting("types = { V = 'integer' }"), "integer: 7").await;
     gives(column(',', "20261114").setting("types = { v = 'date' }"), "date: 2026-11-14").await;

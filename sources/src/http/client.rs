@@ -1,5 +1,6 @@
 //! GET requests to one origin, with retries. No message from here shows a header, a query or a password.
 
+use std::cmp::Reverse;
 use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -188,7 +189,10 @@ impl Client {
 
     fn answered(&self, reply: &Reply) -> String {
         let mut text = String::from_utf8_lossy(&reply.body[..reply.body.len().min(64 << 10)]).into_owned();
-        for word in &self.hidden {
+        // The longest first, since one may be a part of another.
+        let mut hidden: Vec<_> = self.hidden.iter().collect();
+        hidden.sort_unstable_by_key(|word| Reverse(word.len()));
+        for word in hidden {
             text = text.replace(word, "***");
         }
         let excerpt: String =

@@ -124,6 +124,14 @@ async fn a_refusal_fails_at_once_and_shows_no_secret() {
 }
 
 #[tokio::test]
+async fn a_password_that_holds_the_user_is_hidden_whole() {
+    let server = Server::start(|_, _| reply(401, &[], "wrong password caroline7x9q")).await;
+    let connection = format!("url = '{}'", server.url.replace("://", "://caroline:caroline7x9q@"));
+    let message = refused(read_with(&connection, "").await, Fault::Permanent, &["401", "wrong"]);
+    assert!(!message.contains("7x9q"), "{message}");
+}
+
+#[tokio::test]
 async fn credentials_follow_links_and_redirects_only_within_the_origin() {
     let other = Server::start(five_rows).await;
     let (link, location) = (other.url.clone(), other.url.clone());

@@ -7,6 +7,7 @@ mod delta;
 mod files;
 mod http;
 mod kafka;
+mod keys;
 mod spool;
 mod text;
 

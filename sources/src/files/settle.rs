@@ -2,12 +2,13 @@
 
 use arrow::datatypes::Schema;
 use reglaze_flow::source::FileFormat;
-use reglaze_flow::{Error, KeyRule, Keyed, OnBadBatch, Result, Strategy};
+use reglaze_flow::{Error, OnBadBatch, Result};
 
 use super::parquet::Unified;
 use super::view::{Body, File};
 use super::{Files, format, hive};
 use crate::Expected;
+use crate::keys::require_keys;
 use crate::text::{Fields, Habit, Siblings, Spot, Typing, is_computed};
 
 /// A warning about how a file was read is given for this many files.
@@ -100,19 +101,10 @@ impl<'a> Settling<'a> {
             )));
         }
         let flow = &self.source.flow;
-        let lacks = |name: &&String| {
-            has_rows
-                && !fields.contains(name)
-                && !footer.is_some_and(|it| it.has(name))
-                && !is_computed(&flow.columns, name)
-        };
+        let has = |name: &str| !has_rows || fields.contains(name) || footer.is_some_and(|it| it.has(name));
+        let lacks = |name: &&String| !has(name) && !is_computed(&flow.columns, name);
         if self.on_bad_batch.is_some() {
-            if let Some(name) = key_columns(&flow.strategy).find(lacks) {
-                return Err(Error::bad_batch(format_args!(
-                    "{path}: it has no column {name:?}, which {} needs; add the column, or correct the setting",
-                    flow.strategy.name()
-                )));
-            }
+            require_keys(flow, has).map_err(|error| error.within(path))?;
             self.types(&fields, true)?;
         }
         if let Some(name) = flow.strategy.window_rule().and_then(|rule| rule.columns.iter().find(lacks)) {
@@ -148,16 +140,4 @@ impl<'a> Settling<'a> {
         let mut typing = Typing { columns, expected, must_fit, prefix: &prefix, warnings: Vec::new() };
         Ok((typing.schema(fields)?, typing.warnings))
     }
-}
-
-fn key_columns(strategy: &Strategy) -> impl Iterator<Item = &String> {
-    let (keys, sequence) = match strategy {
-        Strategy::Keyed(Keyed { keys, rule, .. }) => match rule {
-            KeyRule::Groups { sequence_by, .. } => (keys.as_slice(), Some(sequence_by)),
-            KeyRule::Merge { sequence_by, cursor } => (keys.as_slice(), sequence_by.as_ref().or(cursor.as_ref())),
-            KeyRule::Overwrite => (keys.as_slice(), None),
-        },
-        _ => (&[][..], None),
-    };
-    keys.iter().chain(sequence)
 }

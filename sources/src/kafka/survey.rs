@@ -59,7 +59,7 @@ pub(super) async fn run(topic: &Topic, survey: Survey, scratch: &Store) -> Resul
 }
 
 fn observe_json(json: &mut JsonSurvey, topic: &Topic, value: Vec<u8>) -> Result<(Vec<u8>, usize)> {
-    match json.observe(&value, &topic.text) {
+    match json.observe_batch(&value, &topic.flow, &topic.text) {
         Ok(rows) => Ok((value, rows)),
         Err(error) if error.fault() == Fault::Settings => Err(error),
         Err(_) if value.starts_with(&[0]) => {

@@ -16,6 +16,7 @@ use super::{
     too_many_columns,
 };
 use crate::Expected;
+use crate::keys::require_keys;
 
 /// What some JSON records show of their fields. Surveys of parts merge into that of the whole.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -28,9 +29,21 @@ impl JsonSurvey {
     /// which the caller gives a place, nothing is recorded.
     pub(crate) fn observe(&mut self, json: &[u8], options: &TextOptions) -> Result<usize> {
         let mut tape = Tape::default();
+        self.observe_rows(&rows_of(json, &mut tape)?, json.len(), options)
+    }
+
+    /// The same for a batch of a stream, which must also have the flow's keys.
+    pub(crate) fn observe_batch(&mut self, json: &[u8], flow: &Flow, options: &TextOptions) -> Result<usize> {
+        let mut tape = Tape::default();
         let rows = rows_of(json, &mut tape)?;
+        let has = |name: &str| rows.iter().flat_map(|row| row.members()).any(|(key, _)| fold(key) == fold(name));
+        require_keys(flow, |name| rows.is_empty() || has(name))?;
+        self.observe_rows(&rows, json.len(), options)
+    }
+
+    fn observe_rows(&mut self, rows: &[Json<'_>], bytes: usize, options: &TextOptions) -> Result<usize> {
         // Counting the new keys takes a pass of its own, which only a text that could pass the limit needs.
-        if self.fields.len() + json.len() / 4 > MAX_COLUMNS {
+        if self.fields.len() + bytes / 4 > MAX_COLUMNS {
             let keys = rows.iter().flat_map(|row| row.members()).map(|(key, _)| key);
             let new: HashSet<_> = keys.filter(|key| !self.fields.contains(key)).map(fold).collect();
             if self.fields.len() + new.len() > MAX_COLUMNS {

@@ -1,9 +1,11 @@
 use arrow::datatypes::DataType;
+use reglaze_flow::source::TextOptions;
 use reglaze_flow::{Fault, OnBadBatch, Result};
 use serde_json::{Value, json};
 
 use super::{Inbox, Loaded};
 use crate::Opening;
+use crate::text::JsonSurvey;
 
 fn groups() -> Inbox {
     let flow = "write_strategy = 'replace_using'\nreplace_using = ['k']\nsequence_by = 'seq'".to_owned();
@@ -57,6 +59,20 @@ async fn a_bad_file_fails_the_run_or_is_passed_over_for_good() {
         assert_eq!(skipped.rows(), ["2|1|2026-02-13"]);
         assert!(skipped.warns(&["bad.csv", naming]));
         assert!(take(&inbox, skipped.planned.settled.progress, OnBadBatch::Fail).await.unwrap().rows().is_empty());
+    }
+}
+
+#[test]
+fn a_message_that_lacks_a_key_or_the_sequence_is_a_bad_batch_as_a_file_is() {
+    let settings = groups().settings();
+    let observe = |json: &str| {
+        JsonSurvey::default().observe_batch(json.as_bytes(), settings.flow("f").unwrap(), &TextOptions::default())
+    };
+    assert_eq!(observe(r#"{"K": null, "seq": 1}"#), Ok(1));
+    assert_eq!(observe("[]"), Ok(0));
+    for (json, naming) in [(r#"{"seq": 1}"#, "\"k\""), (r#"[{"k": 1}]"#, "\"seq\"")] {
+        let error = observe(json).unwrap_err();
+        assert!(error.fault() == Fault::BadBatch && error.to_string().contains(naming), "{error}");
     }
 }
 

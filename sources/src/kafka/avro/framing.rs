@@ -2,19 +2,23 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use apache_avro::headers::{HeaderBuilder, RabinFingerprintHeader};
 use reglaze_flow::source::AvroSchema;
-use reglaze_flow::{Context, Error, Fault, Result};
+use reglaze_flow::{Context, Error, Fault, Flow, Result};
 
 use super::registry::Registry;
 use super::writer::{Definition, Writer};
 use super::{Definitions, OWN_SCHEMA};
 use crate::kafka::Topic;
+use crate::keys::require_keys;
+use crate::text::fold;
 
 const SINGLE_OBJECT_MARKER: [u8; 2] = [0xc3, 0x01];
 
 pub(crate) struct Framing {
+    flow: Arc<Flow>,
     /// The flow's `schema`, and the header that it has in single-object encoding.
     own: Option<(Writer, Vec<u8>)>,
     registry: Option<Registry>,
@@ -40,7 +44,13 @@ impl Framing {
             Ok((writer, header))
         };
         let registry = topic.brokers.schema_registry.as_ref().map(Registry::new).transpose()?;
-        Ok(Self { own: text.map(parse).transpose()?, registry, registered: HashMap::new(), used: BTreeSet::new() })
+        Ok(Self {
+            flow: topic.flow.clone(),
+            own: text.map(parse).transpose()?,
+            registry,
+            registered: HashMap::new(),
+            used: BTreeSet::new(),
+        })
     }
 
     pub async fn check(&self) -> Result<()> {
@@ -52,7 +62,7 @@ impl Framing {
 
     /// The record to spool, and how many rows it holds. A message that is at fault itself gives a bad batch.
     pub async fn unframe(&mut self, message: &[u8]) -> Result<(Vec<u8>, usize)> {
-        let (id, datum, rows) = match (&self.registry, confluent(message), &self.own) {
+        let (id, writer, datum, rows) = match (&self.registry, confluent(message), &self.own) {
             (Some(registry), Some((id, datum)), _) => {
                 let writer = match self.registered.entry(id) {
                     Entry::Occupied(known) => known.into_mut(),
@@ -63,14 +73,15 @@ impl Framing {
                 };
                 let writer =
                     writer.as_ref().ok_or_else(|| Error::bad_batch(format!("the registry has no schema {id}")))?;
-                (id, datum, writer.decode(datum)?.len())
+                (id, writer, datum, writer.decode(datum)?.len())
             }
             (_, _, Some((writer, header))) => {
                 let (datum, rows) = unframe_own(writer, header, message)?;
-                (OWN_SCHEMA, datum, rows)
+                (OWN_SCHEMA, writer, datum, rows)
             }
             _ => return Err(Error::bad_batch("it is not Avro in Confluent's framing, as `schema_registry` implies")),
         };
+        require_keys(&self.flow, |name| writer.fields.iter().any(|field| fold(field.name()) == fold(name)))?;
         self.used.insert(id);
         Ok(([&id.to_be_bytes(), datum].concat(), rows))
     }

@@ -57,7 +57,7 @@ impl<'a> Settling<'a> {
                 outcome => outcome?,
             }
         }
-        let (text, of_types) = self.types(&self.text, false)?;
+        let (text, of_types) = self.types(&self.text, None)?;
         warnings.extend(of_types);
         let more = self.remarks.len().saturating_sub(MAX_REMARKS);
         warnings.extend(self.remarks.drain(..).take(MAX_REMARKS));
@@ -105,7 +105,7 @@ impl<'a> Settling<'a> {
         let lacks = |name: &&String| !has(name) && !is_computed(&flow.columns, name);
         if self.on_bad_batch.is_some() {
             require_keys(flow, has).map_err(|error| error.within(path))?;
-            self.types(&fields, true)?;
+            self.types(&fields, Some(number))?;
         }
         if let Some(name) = flow.strategy.window_rule().and_then(|rule| rule.columns.iter().find(lacks)) {
             self.remarks.push(format!("{path}: it has no column {name:?}, so that cursor is NULL in its rows"));
@@ -130,14 +130,26 @@ impl<'a> Settling<'a> {
         Ok(())
     }
 
-    fn types(&self, fields: &Fields, must_fit: bool) -> Result<(Schema, Vec<String>)> {
-        let prefix = |Spot(file, line)| match (self.paths.get(file), line) {
+    /// `batch` is the number of the file, if `fields` are those of one file of a stream.
+    fn types(&self, fields: &Fields, batch: Option<usize>) -> Result<(Schema, Vec<String>)> {
+        let prefix = |Spot(file, line)| match (self.paths.get(batch.unwrap_or(file)), line) {
             (None, _) => String::new(),
             (Some(path), 0) => format!("{path}: "),
             (Some(path), line) => format!("{path}: line {line}: "),
         };
         let (columns, expected) = (&self.source.flow.columns, self.expected);
-        let mut typing = Typing { columns, expected, must_fit, prefix: &prefix, warnings: Vec::new() };
-        Ok((typing.schema(fields)?, typing.warnings))
+        let mut typing = Typing {
+            columns,
+            expected,
+            must_fit: batch.is_some(),
+            prefix: &prefix,
+            warnings: Vec::new(),
+            misfits: Vec::new(),
+        };
+        let schema = typing.schema(fields);
+        match typing.misfits.first() {
+            Some(misfit) => Err(Error::bad_batch(misfit)),
+            None => Ok((schema?, typing.warnings)),
+        }
     }
 }

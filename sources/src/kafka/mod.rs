@@ -7,6 +7,7 @@ mod avro;
 mod client;
 mod fetch;
 mod offsets;
+mod sieve;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,7 @@ use serde_json::Value;
 use crate::spool::{JsonRecords, decode_parts, from_json, spec_of, to_json};
 use crate::{Chunks, Opening, Read, Source, View};
 use client::Client;
+use sieve::Sieve;
 use view::{Layout, TopicView};
 
 pub(crate) fn source(
@@ -100,6 +102,9 @@ impl Source for Topic {
                 let (decoder, topic) = (layout.decoder(&self.flow, &self.text)?, self.clone());
                 let records = JsonRecords::of_batches(decoder, move |batch| topic.name_message(batch));
                 decode_parts(read.scratch, parts, records)
+            }
+            Layout::Sieve { skip_bad } => {
+                decode_parts(read.scratch, parts, Sieve::new(self.clone(), read.schema, skip_bad))
             }
             Layout::Avro(writers) => {
                 decode_parts(read.scratch, parts, avro::AvroRecords::new(&writers, read.schema, self.flow.time_zone)?)

@@ -20,6 +20,10 @@ use crate::{Cut, Expected, Selection, Settled, Sizing, View};
 #[serde(rename_all = "snake_case")]
 pub(super) enum Layout {
     Json(JsonLayout),
+    /// JSON of which some message does not fit the columns.
+    Sieve {
+        skip_bad: bool,
+    },
     Avro(avro::Definitions),
 }
 
@@ -65,9 +69,13 @@ impl View for TopicView {
         } else if self.topic.is_avro() {
             (avro::common_schema(&all.writers)?, Some(Layout::Avro(all.writers)))
         } else {
-            let layout = all.json.settle(&self.topic.flow, &self.topic.text, expected)?;
+            let layout = all.json.settle(&self.topic.flow, &self.topic.text, expected, true)?;
             warnings.extend(layout.warnings.iter().cloned());
-            (layout.schema(), Some(Layout::Json(layout)))
+            let skip_bad = self.on_bad_batch == OnBadBatch::Skip;
+            (
+                layout.schema(),
+                Some(if layout.misfits.is_empty() { Layout::Json(layout) } else { Layout::Sieve { skip_bad } }),
+            )
         };
         self.parts = all.parts;
         Ok(Settled { schema, empty: self.parts.is_empty(), progress: self.pending.progress.clone(), warnings })

@@ -107,7 +107,7 @@ impl View for CapturedView {
         (schema, self.layout) = match columns {
             Columns::Arrow(schema) => (schema.0, None),
             Columns::Json(survey) => {
-                let layout = survey.settle(&self.flow, &self.text, expected)?;
+                let layout = survey.settle(&self.flow, &self.text, expected, false)?;
                 warnings.extend(layout.warnings.iter().cloned());
                 (layout.schema(), Some(layout))
             }

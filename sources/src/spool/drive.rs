@@ -63,7 +63,7 @@ async fn take(flow: &Arc<Flow>, opening: Opening, selection: Selection) -> Resul
     let settled = view.settle(findings, &|_| None).await?;
     let cut = view.cut(&selection, Sizing { piece_bytes: 1 << 20, slices: None }).await?;
     let Slicing::Pieces(pieces) = cut.slicing else { panic!("these sources are cut into pieces") };
-    let (mut rows, mut batches) = (Vec::new(), Vec::new());
+    let (mut rows, mut batches, mut warnings) = (Vec::new(), Vec::new(), settled.warnings);
     for piece in &pieces {
         let read = Read {
             shared: cut.shared.clone(),
@@ -74,6 +74,7 @@ async fn take(flow: &Arc<Flow>, opening: Opening, selection: Selection) -> Resul
         };
         for chunk in worker.read(read).await?.try_collect::<Vec<_>>().await? {
             assert_eq!(chunk.rows.schema(), settled.schema);
+            warnings.extend(chunk.warnings);
             let options = FormatOptions::new().with_null("NULL");
             let columns: Vec<_> =
                 chunk.rows.columns().iter().map(|column| ArrayFormatter::try_new(column, &options).unwrap()).collect();
@@ -84,7 +85,7 @@ async fn take(flow: &Arc<Flow>, opening: Opening, selection: Selection) -> Resul
         }
     }
     assert!(!settled.empty || rows.is_empty());
-    let (schema, progress, warnings) = (settled.schema, settled.progress, settled.warnings);
+    let (schema, progress) = (settled.schema, settled.progress);
     Ok(Taken { schema, rows, batches, pieces: pieces.len(), progress, warnings })
 }
 

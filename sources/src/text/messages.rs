@@ -58,18 +58,27 @@ impl JsonSurvey {
         self.fields.merge(other.fields);
     }
 
-    pub(crate) fn settle(mut self, flow: &Flow, options: &TextOptions, expected: Expected<'_>) -> Result<JsonLayout> {
+    /// See [`Typing::must_fit`].
+    pub(crate) fn settle(
+        mut self,
+        flow: &Flow,
+        options: &TextOptions,
+        expected: Expected<'_>,
+        must_fit: bool,
+    ) -> Result<JsonLayout> {
         let spellings = self.fields.decide(Habit::Other, &Siblings::default(), options);
         let mut typing = Typing {
             columns: &flow.columns,
             expected,
-            must_fit: false,
+            must_fit,
             prefix: &|_| String::new(),
             warnings: Vec::new(),
+            misfits: Vec::new(),
         };
         // No one batch is to blame, so none can be passed over.
         let schema = typing.schema(&self.fields).map_err(Error::permanent)?;
-        Ok(JsonLayout { schema: StoredSchema(Arc::new(schema)), spellings, warnings: typing.warnings })
+        let Typing { warnings, misfits, .. } = typing;
+        Ok(JsonLayout { schema: StoredSchema(Arc::new(schema)), spellings, warnings, misfits })
     }
 }
 
@@ -80,6 +89,9 @@ pub(crate) struct JsonLayout {
     spellings: Spellings,
     /// Why a column did not get the type that one would expect.
     pub(crate) warnings: Vec<String>,
+    /// If there are any, the layout cannot decode all of the records.
+    #[serde(skip)]
+    pub(crate) misfits: Vec<String>,
 }
 
 impl JsonLayout {

@@ -17,11 +17,13 @@ const ROOMY_SCALE: u32 = 18;
 pub(crate) struct Typing<'a> {
     pub(crate) columns: &'a Columns,
     pub(crate) expected: Expected<'a>,
-    /// Whether a value that does not fit the table's type is an error, as when every row is bound for the table.
+    /// In a stream, a column keeps the type that `types` or the table gives it. A value that does not fit that goes
+    /// into `misfits`, and makes its batch a bad one.
     pub(crate) must_fit: bool,
     /// Such as `orders.csv: line 7: `.
     pub(crate) prefix: &'a dyn Fn(Spot) -> String,
     pub(crate) warnings: Vec<String>,
+    pub(crate) misfits: Vec<String>,
 }
 
 /// The type that `types` gives a source column, whose name may be in any letter case.
@@ -75,6 +77,13 @@ impl Typing<'_> {
     }
 
     fn shape(&mut self, path: &str, shape: &Shape, wish: Wish<'_>) -> Result<DataType> {
+        if let Some(wished) = wish.data_type().filter(|wished| self.must_fit && !has_form(shape, wished)) {
+            let (prefix, name) = ((self.prefix)(Spot::default()), type_name(wished));
+            self.misfits.push(format!("{prefix}column {path:?} has a value that is not a {name}; mend the value"));
+            // The fields of the objects that do fit are no longer known, so a new one would be lost.
+            let has_lost_fields = matches!(shape, Shape::Mixed) && holds_struct(wished);
+            return Ok(if has_lost_fields { DataType::Utf8 } else { wished.clone() });
+        }
         let unseen = || wish.data_type().cloned().unwrap_or(DataType::Null);
         Ok(match shape {
             _ if wish.data_type() == Some(&DataType::Utf8) => DataType::Utf8,
@@ -111,7 +120,7 @@ impl Typing<'_> {
         let data_type = match wish {
             Wish::Asked(asked) if is_parsed(asked) => self.as_asked(path, evidence, asked)?,
             Wish::Asked(_) => DataType::Utf8,
-            Wish::Expected(expected) if is_parsed(expected) => self.as_expected(path, evidence, expected)?,
+            Wish::Expected(expected) if is_parsed(expected) => self.as_expected(path, evidence, expected),
             _ => self.guess(path, evidence),
         };
         let (doubt, problem) = match data_type {
@@ -139,11 +148,16 @@ impl Typing<'_> {
     fn as_asked(&mut self, path: &str, evidence: &Evidence, asked: &DataType) -> Result<DataType> {
         if let Some(miss) = other_kind(evidence, asked) {
             let remedy = if asked.is_temporal() { "set `date_format` or `null_values`" } else { "set `null_values`" };
-            return Err(Error::bad_batch(format_args!(
+            let message = format!(
                 "{}, which is not a {}, as `types` has it; mend the value, or {remedy}",
                 self.show(path, miss),
                 type_name(asked)
-            )));
+            );
+            if !self.must_fit {
+                return Err(Error::bad_batch(message));
+            }
+            self.misfits.push(message);
+            return Ok(asked.clone());
         }
         Ok(match asked {
             DataType::Float32 | DataType::Float64 => DataType::Float64,
@@ -158,10 +172,10 @@ impl Typing<'_> {
         })
     }
 
-    fn as_expected(&mut self, path: &str, evidence: &Evidence, expected: &DataType) -> Result<DataType> {
+    fn as_expected(&mut self, path: &str, evidence: &Evidence, expected: &DataType) -> DataType {
         let padded = evidence.numbers.padded.as_ref().filter(|_| expected.is_numeric());
         let Some(misfit) = other_kind(evidence, expected).or(padded).or(loss(evidence, expected)) else {
-            return Ok(expected.clone());
+            return expected.clone();
         };
         let message = format!(
             "{}, which does not fit the table's {}; mend the value, or set `types`, with --reload if the table's type \
@@ -170,10 +184,11 @@ impl Typing<'_> {
             type_name(expected)
         );
         if self.must_fit {
-            return Err(Error::bad_batch(message));
+            self.misfits.push(message);
+            return expected.clone();
         }
         self.warnings.push(message);
-        Ok(self.guess(path, evidence))
+        self.guess(path, evidence)
     }
 
     fn guess(&mut self, path: &str, evidence: &Evidence) -> DataType {
@@ -219,6 +234,24 @@ fn is_parsed(data_type: &DataType) -> bool {
             data_type,
             Boolean | Float32 | Float64 | Decimal128(..) | Date32 | Timestamp(TimeUnit::Microsecond, _)
         )
+}
+
+/// Whether the values are scalars, arrays or objects as the type's are.
+fn has_form(shape: &Shape, data_type: &DataType) -> bool {
+    let is_nested = matches!(data_type, DataType::List(_) | DataType::Struct(_));
+    match (shape, data_type) {
+        (Shape::Unknown, _) | (Shape::List(_), DataType::List(_)) | (Shape::Struct(_), DataType::Struct(_)) => true,
+        (Shape::Scalar(evidence), _) => !(evidence.values && is_nested),
+        (Shape::Struct(fields), _) if fields.len() == 0 => true,
+        _ => !(is_nested || is_parsed(data_type)),
+    }
+}
+
+fn holds_struct(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::List(item) => holds_struct(item.data_type()),
+        other => matches!(other, DataType::Struct(_)),
+    }
 }
 
 /// The first type that holds every value exactly.

@@ -62,6 +62,17 @@ async fn a_bad_file_fails_the_run_or_is_passed_over_for_good() {
     }
 }
 
+#[tokio::test]
+async fn a_file_with_an_object_where_the_table_has_a_number_is_a_bad_batch() {
+    let inbox = Inbox { source: "path = '*.json'".to_owned(), ..groups() }
+        .table_has("k", DataType::Int64)
+        .with("good.json", r#"{"k": 2, "seq": 1}"#)
+        .with("bad.json", r#"{"k": {"n": 1}, "seq": 1}"#);
+    let skipped = take(&inbox, None, OnBadBatch::Skip).await.unwrap();
+    assert_eq!(skipped.rows(), ["2|1"]);
+    assert!(skipped.warns(&["bad.json", "\"k\"", "long"]));
+}
+
 #[test]
 fn a_message_that_lacks_a_key_or_the_sequence_is_a_bad_batch_as_a_file_is() {
     let settings = groups().settings();

@@ -160,6 +160,29 @@ async fn a_message_that_does_not_parse_is_named_or_skipped() {
 }
 
 #[tokio::test]
+async fn a_message_that_does_not_fit_its_column_is_named_or_skipped() {
+    let topic = Topic::create(1, &[]).await;
+    for message in [
+        r#"{"id": 1, "price": 1.255}"#,
+        r#"[{"id": 2}, {"id": "two"}]"#,
+        r#"{"id": 3, "price": {"net": 1}}"#,
+        r#"{"ID": 4, "note": "new"}"#,
+    ] {
+        topic.send(0, message).await;
+    }
+    let flow = flow(&topic.name, "", "[flows.f.types]\nid = 'long'\nprice = 'decimal(5,2)'");
+    refused(
+        drive::stream(&flow, &None, OnBadBatch::Fail).await,
+        Fault::Permanent,
+        &["offset 1", "two", "on_bad_batch"],
+    );
+    let taken = drive::stream(&flow, &None, OnBadBatch::Skip).await.unwrap();
+    assert_eq!(taken.rows, ["1|1.26|NULL", "4|NULL|new"]);
+    assert!(taken.batches[1].ends_with("offset 3"));
+    assert!(taken.warnings[0].contains("offset 1") && taken.warnings[1].contains("offset 2"));
+}
+
+#[tokio::test]
 async fn offsets_lost_to_retention_fail_the_run_until_the_loss_is_accepted() {
     let topic = Topic::create(1, &[]).await;
     topic.send(0, r#"{"id": 0}"#).await;

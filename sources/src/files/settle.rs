@@ -1,15 +1,18 @@
 //! Settles the columns of all files together, and sets aside the files that cannot be taken.
 
-use arrow::datatypes::Schema;
+use std::sync::Arc;
+
+use arrow::datatypes::{Field, Schema};
 use reglaze_flow::source::FileFormat;
-use reglaze_flow::{Error, OnBadBatch, Result};
+use reglaze_flow::{Error, OnBadBatch, OnSchemaChange, Result};
+use reglaze_rows::{Rules, evolve};
 
 use super::parquet::Unified;
 use super::view::{Body, File};
 use super::{Files, format, hive};
 use crate::Expected;
 use crate::keys::require_keys;
-use crate::text::{Fields, Habit, Siblings, Spot, Typing, is_computed};
+use crate::text::{Fields, Habit, Siblings, Spot, Typing, asked_type, is_computed};
 
 /// A warning about how a file was read is given for this many files.
 const MAX_REMARKS: usize = 10;
@@ -106,6 +109,9 @@ impl<'a> Settling<'a> {
         if self.on_bad_batch.is_some() {
             require_keys(flow, has).map_err(|error| error.within(path))?;
             self.types(&fields, Some(number))?;
+            if let Some(footer) = footer {
+                self.require_table_types(footer.schema()).map_err(|error| error.within(path))?;
+            }
         }
         if let Some(name) = flow.strategy.window_rule().and_then(|rule| rule.columns.iter().find(lacks)) {
             self.remarks.push(format!("{path}: it has no column {name:?}, so that cursor is NULL in its rows"));
@@ -115,6 +121,19 @@ impl<'a> Settling<'a> {
         }
         self.text.merge(fields);
         self.first.get_or_insert((number, footer.is_some()));
+        Ok(())
+    }
+
+    /// Refuses a Parquet file with a column that cannot become the table's, whatever its values.
+    fn require_table_types(&self, file: &Schema) -> Result<()> {
+        let columns = &self.source.flow.columns;
+        for field in file.fields().iter().filter(|field| asked_type(columns, field.name()).is_none()) {
+            if let Some(expected) = (self.expected)(field.name()) {
+                let table = Arc::new(Schema::new(vec![Field::new(field.name(), expected, true)]));
+                let own = Schema::new(vec![field.clone()]);
+                evolve(Some(&table), &own, &Rules::default(), OnSchemaChange::Ignore).map_err(Error::bad_batch)?;
+            }
+        }
         Ok(())
     }
 

@@ -3,6 +3,7 @@ use reglaze_flow::source::TextOptions;
 use reglaze_flow::{Fault, OnBadBatch, Result};
 use serde_json::{Value, json};
 
+use super::parquet_files::{ids, parquet};
 use super::{Inbox, Loaded};
 use crate::Opening;
 use crate::text::JsonSurvey;
@@ -71,6 +72,17 @@ async fn a_file_with_an_object_where_the_table_has_a_number_is_a_bad_batch() {
     let skipped = take(&inbox, None, OnBadBatch::Skip).await.unwrap();
     assert_eq!(skipped.rows(), ["2|1"]);
     assert!(skipped.warns(&["bad.json", "\"k\"", "long"]));
+}
+
+#[tokio::test]
+async fn a_parquet_file_whose_type_cannot_become_that_of_the_table_is_a_bad_batch() {
+    let with_table = |data_type| {
+        let inbox = Inbox { flow: "write_strategy = 'append'".to_owned(), ..Inbox::new("*.parquet") };
+        inbox.table_has("id", data_type).with("a.parquet", parquet(ids([Some(1)]), 10))
+    };
+    assert_eq!(take(&with_table(DataType::Int32), None, OnBadBatch::Skip).await.unwrap().rows(), ["1"]);
+    let skipped = take(&with_table(DataType::Date32), None, OnBadBatch::Skip).await.unwrap();
+    assert!(skipped.rows().is_empty() && skipped.warns(&["a.parquet", "\"id\"", "date"]));
 }
 
 #[test]

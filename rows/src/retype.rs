@@ -7,6 +7,7 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use chrono_tz::Tz;
 use reglaze_flow::{Columns, Context, Error, Result};
 
+use crate::names::position;
 use crate::{arrow_type, cast_exactly, cast_rounding, find_column, plain_type};
 
 /// Casts a source's columns to what `types` asks for, and the rest to plain types.
@@ -19,10 +20,10 @@ pub struct Retype {
 }
 
 impl Retype {
+    /// A name in `types` that `source` lacks is passed over, since one read of a text source may not have every field.
     pub fn new(source: &SchemaRef, columns: &Columns, zone: Tz) -> Result<Self> {
         let mut asked = vec![None; source.fields().len()];
-        // An empty read of a text source has no columns to check the names against.
-        for (name, column_type) in columns.types.iter().filter(|_| !source.fields().is_empty()) {
+        for (name, column_type) in columns.types.iter().filter(|(name, _)| position(source.fields(), name).is_some()) {
             if asked[find_column(source, name, "`types`")?].replace(arrow_type(column_type)).is_some() {
                 return Err(Error::settings(format_args!("`types` names \"{name}\" twice; remove one")));
             }

@@ -3,7 +3,7 @@
 use reglaze_flow::{Error, Resolution, Result, Window};
 use reglaze_lake::Snapshot;
 use reglaze_plan::{Bounds, Outcome, Part, Task};
-use reglaze_rows::{Retype, Transform};
+use reglaze_rows::{Retype, Transform, find_column};
 use reglaze_sources::{Settled, View};
 use reglaze_store::Store;
 
@@ -109,6 +109,10 @@ impl Planner<'_> {
         outcome.warn(settled.warnings.iter().cloned());
         if settled.schema.fields().is_empty() {
             return Ok(Columns { settled, stages: None });
+        }
+        // A name that neither the rows nor the table have is more likely misspelt than optional.
+        for name in flow.columns.types.keys().filter(|name| expected(name).is_none()) {
+            find_column(&settled.schema, name, "`types`")?;
         }
         let retype = Retype::new(&settled.schema, &flow.columns, flow.time_zone)?;
         let stages = match Transform::new(retype.schema(), &flow.columns.transform, self.moment()) {

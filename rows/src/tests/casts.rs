@@ -155,9 +155,6 @@ fn types_apply_to_the_columns_that_they_name() {
     let types: Vec<_> = cast.columns().iter().map(|values| type_name(values.data_type())).collect();
     assert_eq!(types, ["decimal(4,2)", "short", "void", "string"]);
     assert_eq!([shown(cast.column(0)), shown(cast.column(3))], [["0.13"], [r#"{"a":1}"#]]);
-
-    assert_names(Retype::new(&rows.schema(), &asking("raito"), BERLIN), &["raito", "`types`", "Ratio"]);
-    assert!(Retype::new(&Arc::new(Schema::empty()), &asking("raito"), BERLIN).is_ok());
 }
 
 #[test]

@@ -61,6 +61,18 @@ fn a_message_that_does_not_parse_is_named_until_it_is_passed_over() {
 }
 
 #[test]
+fn a_batch_may_lack_a_field_that_types_names_once_the_table_has_it() {
+    let mut project = Project::new(&(from_inbox("lines") + "write_strategy = 'append'\ntypes.zip = 'string'"));
+    project.write("inbox/lines/1.jsonl", r#"{"id": 1, "zap": 0}"#);
+    project.fails("lines", &[], &["`types`", "zip", "zap"]);
+    project.write("inbox/lines/1.jsonl", r#"{"id": 1, "zip": 1234}"#);
+    project.run("lines", &[]);
+    project.write("inbox/lines/2.jsonl", r#"{"id": 2}"#);
+    project.run("lines", &[]);
+    assert_eq!(project.table("lines").rows(), ["1|1234", "2|NULL"]);
+}
+
+#[test]
 fn follow_goes_on_where_a_killed_follower_stopped() {
     let mut project = Project::new(&(from_inbox("lines") + "write_strategy = 'append'"));
     let table = project.table("lines");

@@ -101,7 +101,6 @@ impl Source for Api {
                 capture.json(record.get().as_bytes(), place).await?;
             }
             if !more {
-                pager.doubt(&page).into_iter().for_each(|doubt| capture.warn(doubt));
                 break;
             }
         }

@@ -73,7 +73,7 @@ impl<'a> Pager<'a> {
                  `page_size`, or load a shorter window"
             )));
         }
-        let Some(next) = next else { return Ok(false) };
+        let Some(next) = next else { return self.trust_the_end(pagination, page).map(|()| false) };
         if !self.asked.insert(hash([next.as_str()])) {
             return Err(endless("it leads back to a page that was already read"));
         }
@@ -84,15 +84,19 @@ impl<'a> Pager<'a> {
         Ok(true)
     }
 
-    /// A warning about the last page, if a misspelt `next` would explain it as well as the end of the rows does.
-    pub fn doubt(&self, page: &Page<'_>) -> Option<String> {
-        let pagination = self.pagination?;
-        let (Paging::Cursor { next: Some(path), .. } | Paging::NextLink { next: Some(path) }) = &pagination.paging
-        else {
-            return None;
-        };
-        (self.pages == 1 && self.rows >= pagination.page_size? && !page.has(path))
-            .then(|| format!("the only page is full and has no `{path}`; check `pagination.next`"))
+    /// Fails if a misspelt `next` explains the last page as well as the end of the rows does.
+    fn trust_the_end(&self, pagination: &Pagination, page: &Page<'_>) -> Result<()> {
+        if let Paging::Cursor { next: Some(path), .. } | Paging::NextLink { next: Some(path) } = &pagination.paging
+            && self.pages == 1
+            && pagination.page_size == Some(self.rows)
+            && !page.has(path)
+        {
+            return Err(Error::permanent(format!(
+                "the first page is full and has no `{path}`, so the read may be incomplete; correct \
+                 `pagination.next`, or change `page_size` if the API leaves that key out of its last page"
+            )));
+        }
+        Ok(())
     }
 
     fn next(&self, paging: &Paging, page: &Page<'_>) -> Result<Option<Url>> {

@@ -62,6 +62,13 @@ async fn every_kind_of_paging_reads_all_rows_or_fails_at_max_pages() {
 }
 
 #[tokio::test]
+async fn a_full_first_page_without_the_key_for_the_next_is_not_taken_for_the_last() {
+    let server = Server::start(five_rows).await;
+    let misspelt = "pagination = { kind = 'cursor', param = 'from', next = 'tokne', page_size = 2, size_param = 'n' }";
+    refused(read(&server, misspelt).await, Fault::Permanent, &["tokne", "pagination.next"]);
+}
+
+#[tokio::test]
 async fn parameters_are_sent_as_text_and_open_bounds_are_left_out() {
     let server = Server::start(|_, _| page([], Value::Null)).await;
     let settings = "params = { q = 'a&b=c #' }\nstart_param = 'since'\nend_param = 'until'";

@@ -25,7 +25,6 @@ use crate::{CHUNK_BYTES, CHUNK_ROWS, Chunk, Chunks, Cut, Expected, Read, Selecti
 struct Finding {
     columns: Columns,
     parts: Vec<Part>,
-    warnings: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,12 +40,11 @@ pub(crate) struct Capture<'a> {
     text: &'a TextOptions,
     json: JsonSurvey,
     arrow: Option<SchemaRef>,
-    warnings: Vec<String>,
 }
 
 impl<'a> Capture<'a> {
     pub fn new(scratch: &Store, text: &'a TextOptions) -> Self {
-        Self { spool: Spool::new(scratch), text, json: JsonSurvey::default(), arrow: None, warnings: Vec::new() }
+        Self { spool: Spool::new(scratch), text, json: JsonSurvey::default(), arrow: None }
     }
 
     /// Takes an object or an array of them. `place` puts an error in it into words.
@@ -66,13 +64,9 @@ impl<'a> Capture<'a> {
         self.spool.push(0, &encode().or_permanent("cannot keep the rows that were read")?, rows.num_rows()).await
     }
 
-    pub fn warn(&mut self, warning: String) {
-        self.warnings.push(warning);
-    }
-
     pub async fn finish(self) -> Result<Value> {
         let columns = self.arrow.map_or(Columns::Json(self.json), |schema| Columns::Arrow(StoredSchema(schema)));
-        to_json(Finding { columns, parts: self.spool.finish().await?, warnings: self.warnings })
+        to_json(Finding { columns, parts: self.spool.finish().await? })
     }
 }
 
@@ -102,17 +96,17 @@ impl View for CapturedView {
     }
 
     async fn settle(&mut self, findings: Vec<Value>, expected: Expected<'_>) -> Result<Settled> {
-        let Finding { columns, parts, mut warnings } = from_json(findings.first().unwrap_or(&Value::Null))?;
+        let Finding { columns, parts } = from_json(findings.first().unwrap_or(&Value::Null))?;
         let schema;
         (schema, self.layout) = match columns {
             Columns::Arrow(schema) => (schema.0, None),
             Columns::Json(survey) => {
                 let layout = survey.settle(&self.flow, &self.text, expected, false)?;
-                warnings.extend(layout.warnings.iter().cloned());
                 (layout.schema(), Some(layout))
             }
         };
         self.parts = parts;
+        let warnings = self.layout.iter().flat_map(|layout| layout.warnings.clone()).collect();
         Ok(Settled { schema, empty: self.parts.is_empty(), progress: None, warnings })
     }
 

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use chrono::format::StrftimeItems;
+use chrono::format::{Fixed, Item, StrftimeItems};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -153,6 +153,12 @@ impl SourceEntry {
             let pattern = pattern.as_ref().filter(|text| key != "date_format" || *text != TextOptions::SERIAL_DATES);
             if pattern.is_some_and(|text| !text.contains('%') || StrftimeItems::new(text).parse().is_err()) {
                 return Err(site.refuse(key, format_args!("`{key}` is a strftime pattern, such as \"%d/%m/%Y\"")));
+            }
+            // chrono skips a zone's name, so the time would be read in another zone.
+            if pattern.is_some_and(|text| StrftimeItems::new(text).any(|item| item == Item::Fixed(Fixed::TimezoneName)))
+            {
+                let remedy = "write the name itself in the pattern and set `time_zone`, or use %z for an offset";
+                return Err(site.refuse(key, format_args!("`{key}` cannot read a zone's name with %Z; {remedy}")));
             }
         }
         Ok(TextOptions {

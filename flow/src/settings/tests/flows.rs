@@ -106,6 +106,7 @@ fn a_setting_that_cannot_work_is_named() {
         ("api", &[OVERWRITE, "source.pagination = { kind = 'offset' }"], &["`param`"]),
         ("api", &[OVERWRITE, "source.pagination = { kind = 'next_link', param = 'p' }"], &["`param` does not apply"]),
         ("bus", &[WINDOW], &["delete_insert", "Kafka"]),
+        ("inbox", &[GROUPS, "source.timestamp_format = '%F %T %Z'"], &["timestamp_format", "%Z", "time_zone"]),
         ("inbox", &[GROUPS, "lookback = '1d'"], &["`lookback` does not apply to replace_using from a files source"]),
         ("inbox", &["write_strategy = 'replace_using'; replace_using = []"], &["replace_using", "at least one"]),
         ("inbox", &["write_strategy = 'replace_using'; sequence_by = ['a', 'b']"], &["sequence_by", "one string"]),

@@ -64,7 +64,8 @@ pub fn retry(settings: &Settings, earlier: &RequestStatus, sender: Sender) -> Re
     }
     let mut parts = request.parts[failed.part..].to_vec();
     // Keyed strategies and `append` go on from the table as it is now; an old window could miss or double rows.
-    if matches!(settings.flow(&request.flow)?.strategy, Strategy::Window(_)) {
+    // A window with no anchor is decided again too, or it would replace the rows that `merge_keys` is there to keep.
+    if matches!(settings.flow(&request.flow)?.strategy, Strategy::Window(_)) && !failed.has_no_anchor {
         parts[0].resolved.clone_from(&failed.resolved);
     }
     let again = Request {

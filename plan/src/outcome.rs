@@ -18,6 +18,9 @@ pub struct Outcome {
     pub status: Status,
     /// `None` if the strategy has no window, or the run failed before it was known.
     pub resolved: Option<Resolved>,
+    /// The start was to count from a table that has rows but no cursor value, so `resolved` reaches over all of them.
+    #[serde(default)]
+    pub has_no_anchor: bool,
     pub window: Bounds,
     /// The table's version afterwards.
     pub version: Option<u64>,
@@ -90,6 +93,7 @@ impl Outcome {
             part,
             status,
             resolved: None,
+            has_no_anchor: false,
             window: Bounds { start: typed.start.into(), end: typed.end.into() },
             version: None,
             counts: Counts::default(),

@@ -51,7 +51,7 @@ impl Planner<'_> {
             _ => ViewPermit::default(),
         };
         let mut view = self.source.open(self.opening(table).await?).await?;
-        let Some((columns, windowing)) = self.settle(view.as_mut(), &mut surveyor, part, table, outcome).await? else {
+        let Some(columns) = self.settle(view.as_mut(), &mut surveyor, part, table, outcome).await? else {
             view.close().await;
             return Ok(None);
         };
@@ -72,8 +72,7 @@ impl Planner<'_> {
             Follower { flow, transform: stages.as_ref().map(|(_, transform)| transform), table: shape.schema() };
         let mut names = follower.names()?;
         let window = outcome.resolved.as_ref().map_or(Window::EVERYTHING, |resolved| resolved.window.clone());
-        let has_no_anchor = windowing.is_some_and(|windowing| windowing.has_no_anchor);
-        let method = self.method(&follower, &names, &window, has_no_anchor, table, part).await?;
+        let method = self.method(&follower, &names, &window, outcome.has_no_anchor, table, part).await?;
         let table_bytes = table.map_or(0, |table| table.files.iter().map(|file| file.row_bytes()).sum());
         let mut sizes = Sizes::new(self.settings.resources.file_size, table_bytes);
 

@@ -9,7 +9,6 @@ use reglaze_store::Store;
 
 use super::Planner;
 use super::names::{in_table, is_added};
-use super::window::Windowing;
 use crate::crew::Crew;
 
 /// Who reads what has to be read before the columns are known.
@@ -35,15 +34,14 @@ impl Planner<'_> {
         part: &Part,
         table: Option<&Snapshot>,
         outcome: &mut Outcome,
-    ) -> Result<Option<(Columns, Option<Windowing>)>> {
+    ) -> Result<Option<Columns>> {
         let window_first = self.source.needs_window_first();
         let Some(rule) = self.flow.strategy.window_rule() else {
             return match surveyor {
                 Surveyor::Here(_) if window_first => Ok(None),
-                _ => Ok(Some((
+                _ => Ok(Some(
                     self.survey(view, surveyor, window_first.then_some(&Window::EVERYTHING), table, outcome).await?,
-                    None,
-                ))),
+                )),
             };
         };
         let mut columns = match window_first {
@@ -67,12 +65,13 @@ impl Planner<'_> {
             };
             let is_same = outcome.resolved.as_ref().is_some_and(|asked| asked.window == resolved.window);
             outcome.resolve(resolved.clone());
+            outcome.has_no_anchor = windowing.has_no_anchor;
             if window_first && matches!(surveyor, Surveyor::Crew(_)) && (columns.is_none() || !is_same) {
                 columns = Some(self.survey(view, surveyor, Some(&resolved.window), table, outcome).await?);
             }
             if kind_by(&columns)? == windowing.kind {
                 outcome.warn(resolved.warnings.iter().cloned());
-                return Ok(columns.map(|columns| (columns, Some(windowing))));
+                return Ok(columns);
             }
         }
         Err(Error::permanent("the cursor's type changes from one read to the next; fix it in types"))

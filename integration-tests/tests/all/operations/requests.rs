@@ -79,3 +79,18 @@ fn retry_keeps_its_window_although_the_table_has_moved_on() {
     assert_mirrors(&project, &database, "visits");
     project.reglaze(&["retry", request_id(&later)]).exits(1).says(&["committed"]);
 }
+
+#[test]
+fn retry_falls_back_on_keys_where_the_table_has_no_cursor_value() {
+    let flow = from_inbox("t")
+        + "write_strategy = 'merge_overwrite'\nreplace_by_watermark = true\ncursor_column = 'day'\nlookback = '1d'\n\
+           types = { day = 'date' }\n";
+    let mut project = Project::new(&flow);
+    project.write("inbox/t/rows.csv", "id,day\n1,\n2,\n");
+    project.run("t", &[]);
+    project.write("inbox/t/rows.csv", "id,day\n2,2024-01-01\n");
+    let failed = project.fails("t", &[], &["merge_keys"]).result();
+    project.configure(&format!("{flow}merge_keys = ['id']"));
+    project.reglaze(&["retry", request_id(&failed)]).ok();
+    assert_eq!(project.table("t").rows(), ["1|NULL", "2|2024-01-01"]);
+}

@@ -9,6 +9,8 @@ use reglaze_plan::{Accepted, Part, ambient};
 use reglaze_proto::Request;
 use reglaze_telemetry as telemetry;
 
+use crate::is_chore;
+
 /// How a request came.
 #[derive(Debug, Clone, Default)]
 pub struct Sender {
@@ -52,6 +54,12 @@ pub fn accept(settings: &Settings, request: &Request, sender: Sender) -> Accepte
 /// A new request for what an ended one left undone, with the same `now` and the windows that it had.
 pub fn retry(settings: &Settings, earlier: &RequestStatus, sender: Sender) -> Result<Accepted> {
     let RequestStatus { request, outcomes, .. } = earlier;
+    if is_chore(&request.id) {
+        return Err(Error::permanent(format!(
+            "{} is not a load, so it is not retried; run `reglaze undo` or `reglaze maintain` again",
+            request.id
+        )));
+    }
     let Some(failed) = outcomes.last().filter(|outcome| !outcome.status.succeeded()) else {
         let status = earlier.summary().status;
         return Err(Error::permanent(format!(

@@ -145,3 +145,14 @@ fn cleanup_and_maintain_spare_the_files_of_a_load_that_is_running() {
     assert_mirrors(&project, &database, "gated");
     assert_eq!((table.files().len(), table.stored_files()), (1, table.files()));
 }
+
+#[test]
+fn a_refused_undo_is_not_retried_as_a_load() {
+    let mut project = appending("");
+    let first = append(&mut project, 1);
+    append(&mut project, 2);
+    let refused = project.reglaze(&["undo", request_id(&first), "--yes", "--json"]).exits(1).result();
+    project.write("inbox/log/3.csv", "id,note\n3,a\n");
+    project.reglaze(&["retry", request_id(&refused)]).exits(1).says(&["reglaze undo"]);
+    assert_eq!(project.table("log").select(&["id"]), ["1", "2"]);
+}

@@ -2,7 +2,8 @@
 
 use chrono::{DateTime, Utc};
 use reglaze_flow::{
-    Asked, Cursor, CursorKind, Error, Flow, Known, Lookback, Period, Resolution, Result, Settings, Strategy, WindowRule,
+    Asked, Cursor, CursorKind, Error, Fault, Flow, Known, Lookback, Period, Resolution, Result, Settings, Strategy,
+    WindowRule,
 };
 use reglaze_ledger::RequestStatus;
 use reglaze_plan::{Accepted, Part, ambient};
@@ -67,7 +68,8 @@ pub fn retry(settings: &Settings, earlier: &RequestStatus, sender: Sender) -> Re
             request.id
         )));
     };
-    if let Some(refusal) = &request.refusal {
+    // `run` also records a failed dependency as a refusal, but nothing is wrong with that request.
+    if let Some(refusal) = request.refusal.as_ref().filter(|refusal| refusal.fault() == Fault::Settings) {
         return Err(Error::permanent(format!("{} was refused, so send a mended request: {refusal}", request.id)));
     }
     let mut parts = request.parts[failed.part..].to_vec();

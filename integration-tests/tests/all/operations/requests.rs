@@ -94,3 +94,19 @@ fn retry_falls_back_on_keys_where_the_table_has_no_cursor_value() {
     project.reglaze(&["retry", request_id(&failed)]).ok();
     assert_eq!(project.table("t").rows(), ["1|NULL", "2|2024-01-01"]);
 }
+
+#[test]
+fn a_run_whose_dependency_failed_can_be_retried_but_a_refused_one_cannot() {
+    let flow = |name: &str| format!("{}write_strategy = 'overwrite'\n", from_inbox(name));
+    let mut project = Project::new(&format!("{}{}depends_on = ['parent']", flow("parent"), flow("child")));
+    project.write("inbox/child/rows.csv", "id,note\n1,a\n");
+    let refused = project.begin(&["child", "--start-cursor=1"]).wait().exits(2).result();
+    project.reglaze(&["retry", request_id(&refused)]).exits(1).says(&["refused"]);
+
+    let results = project.begin(&[]).wait().exits(1).results();
+    project.write("inbox/parent/rows.csv", "id,note\n1,a\n");
+    for result in &results {
+        project.reglaze(&["retry", request_id(result)]).ok();
+    }
+    assert_eq!(project.table("child").rows(), ["1|a"]);
+}

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use arrow::datatypes::{DataType, Field, Fields};
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectStoreExt;
 use reglaze_flow::{Error, Result};
-use reglaze_lake::{DataFile, Snapshot, Table};
+use reglaze_lake::{DataFile, Shape, Snapshot, Table};
 use reglaze_plan::{Change, Decision, Footprint, Note, Outcome};
 
 use crate::Coordinator;
@@ -49,6 +50,23 @@ fn only_in<'a>(files: &'a Files, others: &'a Files) -> impl Iterator<Item = &'a 
     files.iter().filter(|(identity, _)| !others.contains_key(*identity)).map(|(_, file)| file)
 }
 
+/// Whether a table that has the shape `now` can take back files from when it had the shape `then`.
+fn still_reads(then: &Shape, now: &Shape) -> bool {
+    fn has_all(then: &Fields, now: &Fields) -> bool {
+        then.iter().all(|then| now.find(then.name()).is_some_and(|(_, now)| has_type_of(then, now)))
+    }
+    fn has_type_of(then: &Field, now: &Field) -> bool {
+        match (then.data_type(), now.data_type()) {
+            (DataType::Struct(then), DataType::Struct(now)) => has_all(then, now),
+            (DataType::List(then), DataType::List(now)) | (DataType::Map(then, _), DataType::Map(now, _)) => {
+                has_type_of(then, now)
+            }
+            (then, now) => then == now,
+        }
+    }
+    then.partition_columns() == now.partition_columns() && has_all(then.schema().fields(), now.schema().fields())
+}
+
 impl Attempt<'_> {
     pub(crate) async fn undo(&mut self, request_id: &str) -> Result<Decision> {
         let table = &self.target.table;
@@ -82,7 +100,8 @@ impl Attempt<'_> {
                 || only_in(&files, &became).any(|file| note.footprint.may_touch(&shape, file))
                 || only_in(&was, &became).any(|file| files.contains_key(&file.identity()))
                 || progress_id != progress.id_in(&after).await?
-                || after.shape.rules() != shape.rules();
+                || after.shape.rules() != shape.rules()
+                || !still_reads(&after.shape, &shape);
             if files.keys().eq(was.keys()) && files.keys().ne(became.keys()) {
                 return Err(Error::permanent(format!(
                     "the table's files are already as they were before version {version}, so {request_id} has been undone"
@@ -90,7 +109,7 @@ impl Attempt<'_> {
             }
             if in_the_way {
                 return Err(Error::permanent(format!(
-                    "a later commit changed the files or the progress that {request_id} left in version {version}; undo the later requests first (see history)"
+                    "a later commit changed the files, the columns or the progress that {request_id} left in version {version}; undo the later requests first (see history)"
                 )));
             }
             only_in(&became, &was).for_each(|file| drop(files.remove(&file.identity())));
@@ -98,8 +117,9 @@ impl Attempt<'_> {
             progress_id = Progress::NONE;
             if let Some(before) = &before {
                 progress_id = progress.id_in(before).await?;
-                // Added columns can stay, as NULL. A reload may have changed types, which the old files need back.
-                if note.action == "reload" {
+                // Added columns can stay, as NULL. A reload, or the undo of one, may have changed types, which the
+                // old files need back.
+                if matches!(note.action.as_str(), "reload" | "undo") && before.shape.schema() != after.shape.schema() {
                     shape = shape.with_schema(before.shape.schema())?;
                 }
             }

@@ -156,3 +156,21 @@ fn a_refused_undo_is_not_retried_as_a_load() {
     project.reglaze(&["retry", request_id(&refused)]).exits(1).says(&["reglaze undo"]);
     assert_eq!(project.table("log").select(&["id"]), ["1", "2"]);
 }
+
+#[test]
+fn undo_never_puts_files_back_under_columns_of_other_types() {
+    let mut project = Project::new(&(from_inbox("t") + BY_DAY));
+    let table = project.table("t");
+    project.write("inbox/t/rows.csv", "day,id\n2024-01-01,1\n");
+    project.run("t", &[]);
+    project.write("inbox/t/rows.csv", "day,id\n2024-06-01,2\n");
+    let emptied = project.run("t", &between("2024-01-01", "2024-02-01"));
+    project.write("inbox/t/rows.csv", "day,id\n2024-06-01,two\n");
+    let reload = project.run("t", &["--reload", "--yes"]);
+    undo(&project, &emptied).exits(1).says(&["columns"]);
+
+    let undone = project.reglaze(&["undo", request_id(&reload), "--yes", "--json"]).ok().result();
+    assert_eq!(table.count(), 0);
+    undo(&project, &undone).ok();
+    assert_eq!(table.rows(), ["2024-06-01|two"]);
+}

@@ -59,7 +59,7 @@ impl Attempt<'_> {
 
         let mut transactions = BTreeMap::new();
         if let Some(progress) = &load.progress {
-            let (stored, id) = (Progress { flow, table: self.target.store() }, self.id.progress_id());
+            let (stored, id) = (Progress { flow: &flow.name, table: self.target.store() }, self.id.progress_id());
             stored.write(id, progress).await?;
             transactions.insert(stored.app_id(), id);
         }

@@ -131,7 +131,7 @@ impl Planner<'_> {
         let Some(Feed::Stream { on_bad_batch, .. }) = self.flow.strategy.feed() else {
             return Ok(Opening::State { may_hold: self.flow.max_connections > 1 });
         };
-        let stored = Progress { flow: self.flow, table: self.target.store() };
+        let stored = Progress { flow: &self.flow.name, table: self.target.store() };
         let progress = match table {
             Some(table) => stored.read(stored.id_in(table).await?).await?,
             None => None,

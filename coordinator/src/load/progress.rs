@@ -2,7 +2,9 @@
 //!
 //! A `txn` action holds only a number, so the progress itself is a small object that the number names.
 
-use reglaze_flow::{Context, Error, Flow, Result};
+use std::collections::BTreeMap;
+
+use reglaze_flow::{Context, Error, Result};
 use reglaze_lake::Snapshot;
 use reglaze_store::{Created, Path, Store};
 use serde_json::Value;
@@ -10,21 +12,22 @@ use serde_json::Value;
 const FOLDER: &str = "_reglaze/progress";
 
 pub(crate) struct Progress<'a> {
-    pub(crate) flow: &'a Flow,
+    /// The flow's name.
+    pub(crate) flow: &'a str,
     pub(crate) table: &'a Store,
 }
 
 impl Progress<'_> {
-    /// What `undo` puts back when the stream had no progress.
+    /// Stands for no progress, where an `undo` or a reload has taken all of a stream's rows out.
     pub(crate) const NONE: i64 = 0;
 
     pub(crate) fn app_id(&self) -> String {
-        format!("reglaze/{}/progress", self.flow.name)
+        format!("reglaze/{}/progress", self.flow)
     }
 
     /// The object that a `txn` action stands for, if it is some flow's progress.
     pub(crate) fn object_of(app_id: &str, id: i64) -> Option<Path> {
-        let flow = app_id.strip_prefix("reglaze/")?.strip_suffix("/progress")?;
+        let flow = flow_of(app_id)?;
         (id != Self::NONE).then(|| path(flow, id))
     }
 
@@ -33,7 +36,13 @@ impl Progress<'_> {
         object.filename().filter(|_| object.prefix_matches(&Path::from(FOLDER)))?.strip_suffix(".json")?.parse().ok()
     }
 
-    pub(crate) async fn id_in(&self, snapshot: &Snapshot) -> Result<i64> {
+    /// Of every stream that has written to the table, by its flow's name.
+    pub(crate) fn ids_in(snapshot: Option<&Snapshot>) -> BTreeMap<String, i64> {
+        let transactions = snapshot.into_iter().flat_map(|snapshot| snapshot.transactions());
+        transactions.filter_map(|(app_id, id)| Some((flow_of(app_id)?.to_owned(), id))).collect()
+    }
+
+    pub(super) async fn id_in(&self, snapshot: &Snapshot) -> Result<i64> {
         Ok(snapshot.transaction(&self.app_id()).await?.unwrap_or(Self::NONE))
     }
 
@@ -41,7 +50,7 @@ impl Progress<'_> {
         if id == Self::NONE {
             return Ok(None);
         }
-        let path = path(&self.flow.name, id);
+        let path = path(self.flow, id);
         let json = self.table.get(&path).await?.ok_or_else(|| {
             Error::permanent(format!(
                 "{} has lost {path}, which says what was loaded; put it back, or rebuild the table with --reload",
@@ -52,7 +61,7 @@ impl Progress<'_> {
     }
 
     pub(super) async fn write(&self, id: i64, progress: &Value) -> Result<()> {
-        let path = path(&self.flow.name, id);
+        let path = path(self.flow, id);
         match self.table.create(&path, progress.to_string().into()).await? {
             Created::Yes => Ok(()),
             // Committing it would wind the stream back, and its batches would be taken twice.
@@ -62,6 +71,10 @@ impl Progress<'_> {
             ))),
         }
     }
+}
+
+fn flow_of(app_id: &str) -> Option<&str> {
+    app_id.strip_prefix("reglaze/")?.strip_suffix("/progress")
 }
 
 fn path(flow: &str, id: i64) -> Path {

@@ -86,9 +86,8 @@ impl Attempt<'_> {
         }
 
         // The table as it will be, wound back one commit at a time, newest first.
-        let progress = Progress { flow: self.flow, table: table.store() };
-        let (now, progress_now) = (files_of(Some(&current)), progress.id_in(&current).await?);
-        let (mut files, mut progress_id, mut shape) = (now.clone(), progress_now, current.shape.clone());
+        let (now, progress_now) = (files_of(Some(&current)), Progress::ids_in(Some(&current)));
+        let (mut files, mut progress, mut shape) = (now.clone(), progress_now.clone(), current.shape.clone());
         for (version, note) in commits {
             let after = table.snapshot_at(version).await?;
             let before = match version.checked_sub(1) {
@@ -96,10 +95,12 @@ impl Attempt<'_> {
                 None => None,
             };
             let (was, became) = (files_of(before.as_ref()), files_of(Some(&after)));
+            let (progress_was, mut moved) = (Progress::ids_in(before.as_ref()), Progress::ids_in(Some(&after)));
+            moved.retain(|flow, id| progress_was.get(flow) != Some(&*id));
             let in_the_way = only_in(&became, &was).any(|file| !files.contains_key(&file.identity()))
                 || only_in(&files, &became).any(|file| note.footprint.may_touch(&shape, file))
                 || only_in(&was, &became).any(|file| files.contains_key(&file.identity()))
-                || progress_id != progress.id_in(&after).await?
+                || moved.iter().any(|(flow, id)| progress.get(flow) != Some(id))
                 || after.shape.rules() != shape.rules()
                 || !still_reads(&after.shape, &shape);
             if files.keys().eq(was.keys()) && files.keys().ne(became.keys()) {
@@ -114,14 +115,17 @@ impl Attempt<'_> {
             }
             only_in(&became, &was).for_each(|file| drop(files.remove(&file.identity())));
             files.extend(only_in(&was, &became).map(|file| (file.identity(), file.clone())));
-            progress_id = Progress::NONE;
-            if let Some(before) = &before {
-                progress_id = progress.id_in(before).await?;
-                // Added columns can stay, as NULL. A reload, or the undo of one, may have changed types, which the
-                // old files need back.
-                if matches!(note.action.as_str(), "reload" | "undo") && before.shape.schema() != after.shape.schema() {
-                    shape = shape.with_schema(before.shape.schema())?;
-                }
+            for flow in moved.into_keys() {
+                let id = progress_was.get(&flow).copied().unwrap_or(Progress::NONE);
+                progress.insert(flow, id);
+            }
+            // Added columns can stay, as NULL. A reload, or the undo of one, may have changed types, which the old
+            // files need back.
+            if let Some(before) = &before
+                && matches!(note.action.as_str(), "reload" | "undo")
+                && before.shape.schema() != after.shape.schema()
+            {
+                shape = shape.with_schema(before.shape.schema())?;
             }
         }
 
@@ -135,9 +139,13 @@ impl Attempt<'_> {
             change.rows_deleted += table.count_rows(file).await?;
             change.removes.push(file.clone());
         }
-        progress.read(progress_id).await?;
-        let transactions =
-            (progress_id != progress_now).then(|| (progress.app_id(), progress_id)).into_iter().collect();
+        progress.retain(|flow, id| progress_now.get(flow) != Some(&*id));
+        let mut transactions = BTreeMap::new();
+        for (flow, id) in progress {
+            let stored = Progress { flow: &flow, table: table.store() };
+            stored.read(id).await?;
+            transactions.insert(stored.app_id(), id);
+        }
         self.commit(Proposal {
             action: "undo",
             base: Some(&current),

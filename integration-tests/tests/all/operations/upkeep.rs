@@ -174,3 +174,20 @@ fn undo_never_puts_files_back_under_columns_of_other_types() {
     undo(&project, &undone).ok();
     assert_eq!(table.rows(), ["2024-06-01|two"]);
 }
+
+/// The flows `log` and `other`, which both append to the table `log`.
+fn sharing_a_table(of_log: &str, of_other: &str) -> Project {
+    let other = from_inbox("other").replace("table = 'other'", "table = 'log'");
+    let project = appending(&format!("{of_log}\n{other}write_strategy = 'append'\n{of_other}"));
+    project.write("inbox/other/9.csv", "id,note\n9,a\n");
+    project
+}
+
+#[test]
+fn undo_winds_back_the_stream_that_the_request_moved_whichever_flow_names_the_table() {
+    let mut project = sharing_a_table("", "");
+    let first = append(&mut project, 1);
+    project.reglaze(&["undo", request_id(&first), "--flow=other", "--yes"]).ok();
+    append(&mut project, 2);
+    assert_eq!(project.table("log").select(&["id"]), ["1", "2"]);
+}

@@ -58,6 +58,12 @@ impl Attempt<'_> {
         }
 
         let mut transactions = BTreeMap::new();
+        if load.reload {
+            // The rows of other streams go too, so their batches must come again.
+            for flow in Progress::ids_in(load.snapshot.as_ref()).into_keys() {
+                transactions.insert(Progress { flow: &flow, table: self.target.store() }.app_id(), Progress::NONE);
+            }
+        }
         if let Some(progress) = &load.progress {
             let (stored, id) = (Progress { flow: &flow.name, table: self.target.store() }, self.id.progress_id());
             stored.write(id, progress).await?;

@@ -191,3 +191,20 @@ fn undo_winds_back_the_stream_that_the_request_moved_whichever_flow_names_the_ta
     append(&mut project, 2);
     assert_eq!(project.table("log").select(&["id"]), ["1", "2"]);
 }
+
+#[test]
+fn a_reload_winds_back_the_other_streams_of_its_table_and_its_undo_winds_them_on() {
+    let mut project = sharing_a_table("", "");
+    let table = project.table("log");
+    append(&mut project, 1);
+    project.reglaze(&["run", "other"]).ok();
+    let reload = project.run("log", &["--reload", "--yes"]);
+    undo(&project, &reload).ok();
+    project.reglaze(&["run"]).ok();
+    assert_eq!(table.select(&["id"]), ["1", "9"]);
+
+    project.run("log", &["--reload", "--yes"]);
+    assert_eq!(table.select(&["id"]), ["1"]);
+    project.reglaze(&["run"]).ok();
+    assert_eq!(table.select(&["id"]), ["1", "9"]);
+}

@@ -80,9 +80,10 @@ impl Coordinator {
         if target.folder.is_some() {
             return Ok(Swept::default());
         }
+        let retain = self.longest_retain(flow, &target).await;
         let hold = self.hold(&target).await?;
         let attempt = self.next_turn(&target, &Turn { request_id: String::new(), part: 0 }).await?;
-        let expired = expired(&target, ago(flow.retain)).await;
+        let expired = expired(&target, ago(retain)).await;
         let paths = expired.iter().flatten().map(|object| object.location.to_string()).collect();
         let settlement = self.settle(&target, attempt, Decision::Expire(paths)).await?;
         hold.release().await;
@@ -90,6 +91,19 @@ impl Coordinator {
             Settlement::Superseded => Err(Error::outdated("another process took the table over; run maintain again")),
             _ => Ok(Swept::of(&expired?)),
         }
+    }
+
+    /// Of the flows that write to the table.
+    async fn longest_retain(&self, flow: &Flow, target: &Target) -> Period {
+        let mut retain = flow.retain;
+        for other in self.settings.flows.values() {
+            if other.retain.roughly() > retain.roughly()
+                && self.access.table(other).await.is_ok_and(|table| table.url() == target.store().url())
+            {
+                retain = other.retain;
+            }
+        }
+        retain
     }
 }
 

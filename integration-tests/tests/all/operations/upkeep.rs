@@ -208,3 +208,13 @@ fn a_reload_winds_back_the_other_streams_of_its_table_and_its_undo_winds_them_on
     project.reglaze(&["run"]).ok();
     assert_eq!(table.select(&["id"]), ["1", "9"]);
 }
+
+#[test]
+fn maintain_keeps_to_the_longest_retain_of_a_tables_flows() {
+    let mut project = sharing_a_table("retain = '30d'", "retain = '0d'");
+    append(&mut project, 1);
+    append(&mut project, 2);
+    project.reglaze(&["maintain", "other"]).ok();
+    let table = project.table("log");
+    assert_eq!((table.files().len(), table.stored_files().len()), (1, 3));
+}

@@ -16,6 +16,7 @@ mod reading;
 mod replace;
 mod scope;
 mod survey;
+mod widened;
 mod window;
 
 use reglaze_flow::{KeyRule, Result};

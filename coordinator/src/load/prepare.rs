@@ -12,6 +12,7 @@ use reglaze_sources::{Opening, Source};
 use super::names::{Follower, cursor_columns};
 use super::reading::Reading;
 use super::survey::{Columns, Surveyor};
+use super::widened::{new_columns, note_new_columns};
 use super::{Load, Method, Progress, Sizes};
 use crate::crew::ViewPermit;
 use crate::target::Target;
@@ -63,7 +64,7 @@ impl Planner<'_> {
             (Some((_, transform)), _) => Some(self.shape(transform, snapshot.as_ref(), outcome)?),
             (None, snapshot) => snapshot.as_ref().map(|snapshot| snapshot.shape.clone()),
         };
-        let Some(shape) = shape else {
+        let Some(mut shape) = shape else {
             view.close().await;
             return Ok(None);
         };
@@ -72,7 +73,12 @@ impl Planner<'_> {
             Follower { flow, transform: stages.as_ref().map(|(_, transform)| transform), table: shape.schema() };
         let mut names = follower.names()?;
         let window = outcome.resolved.as_ref().map_or(Window::EVERYTHING, |resolved| resolved.window.clone());
-        let method = self.method(&follower, &names, &window, outcome.has_no_anchor, table, part).await?;
+        let mut method = self.method(&follower, &names, &window, outcome.has_no_anchor, table, part).await?;
+        if let (Method::AddMissing(_, compared), Some(table)) = (&mut method, table) {
+            shape = note_new_columns(shape, &self.target.table, table, &names.cursors[0]).await?;
+            let new = new_columns(&shape, &window);
+            compared.retain(|column| !new.contains(column));
+        }
         let table_bytes = table.map_or(0, |table| table.files.iter().map(|file| file.row_bytes()).sum());
         let mut sizes = Sizes::new(self.settings.resources.file_size, table_bytes);
 

@@ -135,7 +135,7 @@ impl Planner<'_> {
 
 /// The column's greatest finite value, exactly. Statistics are only bounds, so a file is read unless its tags tell the
 /// value or its bound is below one already found.
-async fn greatest(table: &Table, snapshot: &Snapshot, column: &str) -> Result<Option<Cursor>> {
+pub(super) async fn greatest(table: &Table, snapshot: &Snapshot, column: &str) -> Result<Option<Cursor>> {
     let mut best: Option<Cursor> = None;
     let mut uncertain: Vec<(Option<Cursor>, &DataFile)> = Vec::new();
     for file in &snapshot.files {

@@ -30,6 +30,22 @@ fn append_takes_late_rows_at_the_greatest_cursor_even_if_they_equal_one_it_has()
 }
 
 #[test]
+fn append_does_not_double_the_rows_at_the_greatest_cursor_when_the_source_gains_columns() {
+    let database = visits();
+    let mut project = flow_of_visits(&database, "write_strategy = 'append'\ncursor_column = 'day'");
+    project.run("visits", &[]);
+    for (id, column) in [(2000, "first"), (2001, "second")] {
+        database.execute(&format!(
+            "alter table visits add {column}_extra int default 7; insert into visits values ({id}, '2024-04-09', 'late')"
+        ));
+        assert_eq!(project.run("visits", &[])["rows_written"], 1);
+        project.reglaze(&["maintain"]).ok();
+        assert_eq!(project.run("visits", &[])["status"], "unchanged");
+    }
+    assert_same(&project.table("visits").select(&["id"]), &database.rows("select id from visits"));
+}
+
+#[test]
 fn overwrite_does_not_take_an_empty_or_shrunken_source_at_its_word() {
     let database = visits();
     let mut project = flow_of_visits(&database, "write_strategy = 'overwrite'\nmax_row_drop = 0.5");

@@ -1,0 +1,45 @@
+//! Lets `append` know its rows at the greatest cursor again, after the table has gained columns.
+//!
+//! Those rows are NULL in the new columns, whatever the source now has there. They are read again on every run until
+//! the cursor moves on, so the table remembers which columns not to compare until then.
+
+use reglaze_flow::{Cursor, Result, Window};
+use reglaze_lake::{Shape, Snapshot, Table};
+use serde::{Deserialize, Serialize};
+
+use super::window::greatest;
+
+const PROPERTY: &str = "reglaze.widened";
+
+/// The columns that came, or gained fields, while `cursor` was the table's greatest.
+#[derive(Serialize, Deserialize)]
+struct Widened {
+    cursor: Cursor,
+    columns: Vec<String>,
+}
+
+fn columns_at(shape: &Shape, cursor: Option<&Cursor>) -> Vec<String> {
+    let widened = shape.property(PROPERTY).and_then(|json| serde_json::from_str::<Widened>(json).ok());
+    widened.filter(|widened| Some(&widened.cursor) == cursor).map(|widened| widened.columns).unwrap_or_default()
+}
+
+/// `shape`, with a note of the columns that it has gained over the snapshot's. `cursor` is the cursor's column.
+pub(super) async fn note_new_columns(shape: Shape, table: &Table, snapshot: &Snapshot, cursor: &str) -> Result<Shape> {
+    let (old, mut columns) = (snapshot.shape.schema(), Vec::new());
+    for field in shape.schema().fields() {
+        if !old.field_with_name(field.name()).is_ok_and(|old| old.data_type() == field.data_type()) {
+            columns.push(field.name().clone());
+        }
+    }
+    if columns.is_empty() || old.index_of(cursor).is_err() {
+        return Ok(shape);
+    }
+    let Some(cursor) = greatest(table, snapshot, cursor).await? else { return Ok(shape) };
+    columns.extend(columns_at(&shape, Some(&cursor)));
+    Ok(shape.with_property(PROPERTY, &serde_json::json!(Widened { cursor, columns }).to_string()))
+}
+
+/// The columns that some of the table's rows in the window are too old to have.
+pub(super) fn new_columns(shape: &Shape, window: &Window) -> Vec<String> {
+    columns_at(shape, window.start.as_ref())
+}

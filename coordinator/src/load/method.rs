@@ -16,6 +16,22 @@ impl Planner<'_> {
         Some(self.request.predicate.as_ref().unwrap_or(predicate))
     }
 
+    /// A column that the source has lost is NULL, so a predicate that bounds it would take no row, and only delete.
+    pub(super) fn check_predicate(&self, transform: &Transform, shape: &Shape) -> Result<()> {
+        let Some(sql) = self.predicate() else { return Ok(()) };
+        let generated = shape.rules().generated;
+        for (column, _) in Predicate::new(sql, shape.schema(), self.moment())?.ranges() {
+            if find_column(transform.schema(), &column, "").is_err()
+                && generated.iter().all(|(name, _)| *name != column)
+            {
+                return Err(Error::permanent(format!(
+                    "the source lacks the column {column:?}, so replace_where would delete the table's rows and write none; bring the column back in the transform, or change the predicate"
+                )));
+            }
+        }
+        Ok(())
+    }
+
     pub(super) async fn method(
         &self,
         follower: &Follower<'_>,

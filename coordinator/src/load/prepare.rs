@@ -166,6 +166,7 @@ impl Planner<'_> {
         }
         // A rule of the table that cannot be evaluated is refused now, before the source is read.
         Conform::new(transform.schema(), shape.schema(), &shape.rules(), self.moment())?;
+        self.check_predicate(transform, &shape)?;
         Ok(shape)
     }
 }

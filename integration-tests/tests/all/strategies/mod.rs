@@ -88,6 +88,16 @@ fn replace_where_touches_just_the_rows_for_which_the_predicate_is_true() {
 }
 
 #[test]
+fn replace_where_fails_if_the_source_has_lost_the_column_that_it_goes_by() {
+    let mut project =
+        Project::new(&(from_inbox("t") + "write_strategy = 'replace_where'\nreplace_where = \"region = 'north'\""));
+    project.write("inbox/t/rows.csv", "id,region\n1,north\n");
+    project.run("t", &[]);
+    project.write("inbox/t/rows.csv", "id,area\n1,north\n");
+    project.fails("t", &[], &["\"region\"", "replace_where"]);
+}
+
+#[test]
 fn merge_from_a_database_keeps_the_row_with_the_highest_cursor() {
     let database = visits();
     let mut project = flow_of_visits(&database, "write_strategy = 'merge'\nmerge_keys = ['id']\ncursor_column = 'day'");

@@ -16,6 +16,7 @@ use crate::show::{self, show_progress};
 
 /// How long a cancelled run gets to notice, and to delete its files.
 const WIND_DOWN: Duration = Duration::from_secs(5);
+const LAST_LOOK: Duration = Duration::from_secs(2);
 /// How long a request may go unrecorded before the sender is told what may be wrong.
 const PATIENCE: Duration = Duration::from_secs(15);
 
@@ -48,8 +49,22 @@ pub async fn run_here(
     };
     match driven {
         Ok(true) => {}
-        Ok(false) => ended(&Outcome::new(&request, part, Status::Cancelled)),
+        Ok(false) => ended(&as_recorded(ledger, &request, part).await),
         Err(error) => ended(&Outcome::new(&request, part, Status::Failed).failed(error)),
+    }
+}
+
+/// Of a window that did not wind down in time. Only the ledger can say that it is cancelled: its commit may be decided.
+async fn as_recorded(ledger: &Ledger, request: &Accepted, part: usize) -> Outcome {
+    match timeout(LAST_LOOK, ledger.outcome(&request.id, part)).await {
+        Ok(Ok(Some(outcome))) if !outcome.status.succeeded() => outcome,
+        _ => {
+            let error = Error::transient(format!(
+                "{}: stopped before its end was known, so the window may be committed; run `reglaze cleanup`, and see `reglaze status {}`",
+                request.flow, request.id
+            ));
+            Outcome { error: Some(error), ..Outcome::new(request, part, Status::Running) }
+        }
     }
 }
 

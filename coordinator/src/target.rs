@@ -36,8 +36,7 @@ impl Target {
     pub(crate) async fn make_ready(&self) -> Result<()> {
         match &self.folder {
             Some(folder) => folder.finish_interrupted().await.map(drop),
-            None if self.store().as_folder().is_none() => self.store().require_conditional_puts().await,
-            None => Ok(()),
+            None => self.store().require_conditional_puts().await,
         }
     }
 

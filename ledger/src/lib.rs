@@ -53,9 +53,7 @@ impl Ledger {
     }
 
     pub async fn open_in(store: Store) -> Result<Self> {
-        if store.as_folder().is_none() {
-            store.require_conditional_puts().await?;
-        }
+        store.require_conditional_puts().await?;
         let mut ledger = Self { store, id: String::new() };
         ledger.id = match ledger.get(&identity()).await? {
             Some(id) => id,

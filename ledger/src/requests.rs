@@ -55,7 +55,7 @@ impl Ledger {
         self.get(&folder(id).join(REQUEST)).await
     }
 
-    /// The requests that a coordinator is to carry on, oldest first. Those for which `known` is true are not read.
+    /// The requests that a coordinator is to carry on, oldest first. Those with an id in `known` are not read.
     pub async fn open_requests(&self, known: &[String]) -> Result<Vec<Accepted>> {
         let known: std::collections::BTreeSet<_> = known.iter().map(|id| segment(id)).collect();
         let names = self.names(&Path::from("open")).await?;

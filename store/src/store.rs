@@ -110,11 +110,6 @@ impl Store {
         Some(Arc::new(PrefixStore::new(objects, Path::from_url_path(self.url().path()).ok()?)))
     }
 
-    /// The same, with paths from the root of the bucket or file system, as delta-rs wants it.
-    pub fn root_objects(&self) -> Arc<dyn ObjectStore> {
-        self.0.bucket.objects.clone()
-    }
-
     /// `None` if there is no such object.
     pub async fn get(&self, path: &Path) -> Result<Option<Bytes>> {
         match async { self.0.objects.get(path).await?.bytes().await }.await {

@@ -183,7 +183,7 @@ impl Attempt<'_> {
     }
 }
 
-pub(super) fn too_few_rows(rows: u64, least: u64) -> Error {
+fn too_few_rows(rows: u64, least: u64) -> Error {
     Error::permanent(format!(
         "the check min_rows failed: {rows} rows were read, and it asks for {least}; mend the source, or change checks"
     ))

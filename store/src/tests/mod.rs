@@ -85,7 +85,7 @@ async fn odd_names_are_kept_and_deleted(store: Store) {
     }
     assert_eq!(names(&child).await, all);
     let from_root = Path::from_url_path(child.url().path()).unwrap();
-    child.root_objects().head(&path(&format!("{from_root}/{}", all[0]))).await.unwrap();
+    child.bucket().objects.head(&path(&format!("{from_root}/{}", all[0]))).await.unwrap();
 
     child.delete_below(&path("x=A%2FA")).await.unwrap();
     assert_eq!(names(&child).await, all[2..]);

@@ -114,6 +114,7 @@ async fn a_table_is_read_under_its_flows_name_and_in_its_zone() {
         ("SELECT id, USER FROM Orders ORDER BY ID", "1,a 2,b 3,"),
         ("SELECT count(*), sum(id * 2) FROM orders;", "3,12"),
         ("SELECT count(*) FROM orders", "3"),
+        ("SELECT v * 3 FROM (SELECT CAST(1 AS int) AS v UNION ALL SELECT 0.5) u ORDER BY 1", "1.5 3.0"),
         ("SELECT count(*) FROM (SELECT * FROM orders LIMIT 2)", "2"),
         (
             "SELECT seen, CAST(seen AS date) AS d, hour(seen) FROM orders WHERE id = 1",

@@ -48,12 +48,20 @@ impl ScalarUDFImpl for Function {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let values = (self.body)(&ColumnarValue::values_to_arrays(&call.args)?)?;
-        if call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_))) {
-            return Ok(ColumnarValue::Scalar(ScalarValue::try_from_array(&values, 0)?));
-        }
-        Ok(ColumnarValue::Array(values))
+        invoke(&call, |values| (self.body)(values))
     }
+}
+
+/// Gives `body` the arguments as arrays of one length. Constants give a constant.
+pub(super) fn invoke(
+    call: &ScalarFunctionArgs,
+    body: impl Fn(&[ArrayRef]) -> Result<ArrayRef>,
+) -> Result<ColumnarValue> {
+    let values = body(&ColumnarValue::values_to_arrays(&call.args)?)?;
+    if call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_))) {
+        return Ok(ColumnarValue::Scalar(ScalarValue::try_from_array(&values, 0)?));
+    }
+    Ok(ColumnarValue::Array(values))
 }
 
 impl fmt::Debug for Function {

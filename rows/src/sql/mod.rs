@@ -2,6 +2,7 @@
 //!
 //! The public items let a whole DataFusion session speak the same SQL as transforms and predicates do.
 
+mod arithmetic;
 mod catalog;
 mod dates;
 mod expression;

@@ -5,20 +5,18 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Datum};
-use arrow::compute::cast;
-use arrow::compute::kernels::numeric;
-use arrow::datatypes::{DataType, Field, FieldRef, Float64Type, TimeUnit};
-use arrow::error::ArrowError;
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use chrono_tz::Tz;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
 use datafusion::logical_expr::planner::TypePlanner;
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, lit};
 use datafusion::sql::sqlparser::ast::{self, TimezoneInfo};
 
+use super::arithmetic::checked;
 use super::external;
 use super::function::function;
 use crate::types::timestamp;
@@ -116,16 +114,10 @@ impl FunctionRewrite for Semantics {
                 if !(on_numbers && unchecked) {
                     return Ok(Transformed::no(expr));
                 }
-                let operands = [left, right].map(|operand| operand.as_ref().clone().cast_to(&result, schema));
-                let op = *op;
-                let body = move |values: &[ArrayRef]| Ok(calculate(op, &values[0], &values[1])?);
-                let checked = function(&op.to_string(), &[2], result, body);
-                Ok(Transformed::yes(checked.call(operands.into_iter().collect::<Result<_>>()?)))
+                Ok(Transformed::yes(checked(left.as_ref().clone(), *op, right.as_ref().clone())))
             }
             Expr::Negative(operand) if operand.get_type(schema)?.is_integer() => {
-                let negate =
-                    function("negate", &[1], operand.get_type(schema)?, |values| Ok(numeric::neg(&values[0])?));
-                Ok(Transformed::yes(negate.call(vec![operand.as_ref().clone()])))
+                Ok(Transformed::yes(checked(operand.as_ref().clone(), Multiply, lit(-1i8))))
             }
             Expr::Cast(cast) => {
                 let (from, to) = (plain_type(&cast.expr.get_type(schema)?), cast.field.data_type());
@@ -138,24 +130,6 @@ impl FunctionRewrite for Semantics {
             _ => Ok(Transformed::no(expr)),
         }
     }
-}
-
-fn calculate(op: Operator, left: &ArrayRef, right: &ArrayRef) -> Result<ArrayRef, ArrowError> {
-    if matches!(op, Operator::Divide | Operator::Modulo) {
-        let divisors = cast(right, &DataType::Float64)?;
-        let mut divisors = divisors.as_primitive::<Float64Type>().iter().enumerate();
-        if divisors.any(|(row, divisor)| divisor == Some(0.0) && left.is_valid(row)) {
-            return Err(ArrowError::DivideByZero);
-        }
-    }
-    let kernel: fn(&dyn Datum, &dyn Datum) -> _ = match op {
-        Operator::Plus => numeric::add,
-        Operator::Minus => numeric::sub,
-        Operator::Multiply => numeric::mul,
-        Operator::Divide => numeric::div,
-        _ => numeric::rem,
-    };
-    kernel(left, right)
 }
 
 /// Types are named as in Delta.

@@ -97,6 +97,20 @@ fn sparks_date_functions_count_in_the_flows_zone() {
 }
 
 #[test]
+fn arithmetic_on_a_case_has_the_type_of_all_its_branches() {
+    assert_values(
+        Dialect::Flow,
+        &[
+            ("CASE WHEN id = 0 THEN id ELSE 0.5 END * 3", "1.5"),
+            ("CASE WHEN id = 0 THEN 0 ELSE `Unit Price` END + 1", "20.99"),
+            ("CASE WHEN id = 7 THEN id ELSE 0 END + id", "14"),
+            ("-CASE WHEN id = 0 THEN 0 ELSE `Unit Price` END", "-19.99"),
+            ("-id", "-7"),
+        ],
+    );
+}
+
+#[test]
 fn rules_are_read_as_spark_reads_them() {
     assert_values(
         Dialect::Spark,

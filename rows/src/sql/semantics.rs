@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use chrono_tz::Tz;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -125,11 +126,26 @@ impl FunctionRewrite for Semantics {
                 if from_time && matches!(to, DataType::Date32 | DataType::Timestamp(TimeUnit::Microsecond, _)) {
                     return Ok(Transformed::yes(self.convert(cast.expr.as_ref().clone(), to)));
                 }
+                if from.is_some_and(|from| from.is_numeric()) && to.is_numeric() {
+                    return Ok(Transformed::yes(kept_cast(cast.expr.as_ref().clone(), to, false)));
+                }
                 Ok(Transformed::no(expr))
+            }
+            Expr::TryCast(cast) if cast.field.data_type().is_numeric() => {
+                Ok(Transformed::yes(kept_cast(cast.expr.as_ref().clone(), cast.field.data_type(), true)))
             }
             _ => Ok(Transformed::no(expr)),
         }
     }
+}
+
+/// A cast that the simplifier cannot see through. It would turn `CAST(price AS int) = 19` into `price = 19.00`.
+fn kept_cast(value: Expr, to: &DataType, or_null: bool) -> Expr {
+    let target = to.clone();
+    let body = move |values: &[ArrayRef]| -> Result<ArrayRef> {
+        Ok(cast_with_options(&values[0], &target, &CastOptions { safe: or_null, ..CastOptions::default() })?)
+    };
+    function(if or_null { "try_cast" } else { "cast" }, &[1], to.clone(), body).call(vec![value])
 }
 
 /// Types are named as in Delta.

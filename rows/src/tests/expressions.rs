@@ -111,6 +111,19 @@ fn arithmetic_on_a_case_has_the_type_of_all_its_branches() {
 }
 
 #[test]
+fn a_cast_in_a_comparison_is_carried_out() {
+    assert_values(
+        Dialect::Flow,
+        &[
+            ("CAST(`Unit Price` AS int) = 19", "true"),
+            ("CAST(`Unit Price` AS long) IN (1, 2, 3, 19)", "true"),
+            ("CAST(`Unit Price` AS decimal(10, 1)) >= 20.0", "true"),
+            ("TRY_CAST(big AS int) > 0", "NULL"),
+        ],
+    );
+}
+
+#[test]
 fn rules_are_read_as_spark_reads_them() {
     assert_values(
         Dialect::Spark,

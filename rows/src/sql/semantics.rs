@@ -23,7 +23,10 @@ use super::function::function;
 use crate::types::timestamp;
 use crate::{cast_rounding, plain_type};
 
-/// Plans SQL's types, and rewrites expressions before their types are coerced. No rewrite changes a result's type.
+/// Functions whose arguments must have one type.
+const CHOOSERS: [&str; 5] = ["coalesce", "nvl", "greatest", "least", "make_array"];
+
+/// Plans SQL's types, and rewrites expressions before their types are coerced.
 #[derive(Debug, Clone, Copy)]
 pub struct Semantics {
     zone: Tz,
@@ -92,6 +95,35 @@ impl Semantics {
             Ok(Transformed::yes(if is_decimal { self.convert(operand, float) } else { operand }))
         })
     }
+
+    /// Gives one type to the values that a CASE or a function chooses from. DataFusion would round a double to 15
+    /// places to match a decimal, and take the zone off a timestamp to match a date.
+    fn unify(self, mut choice: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+        let values: Vec<&mut Expr> = match &mut choice {
+            Expr::Case(case) => {
+                let branches = case.when_then_expr.iter_mut().map(|(_, then)| then).chain(case.else_expr.as_mut());
+                branches.map(|value| &mut **value).collect()
+            }
+            Expr::ScalarFunction(call) => call.args.iter_mut().collect(),
+            _ => Vec::new(),
+        };
+        let types = values.iter().map(|value| value.get_type(schema)).collect::<Result<Vec<_>>>()?;
+        let to = if types.iter().any(|data_type| matches!(data_type, DataType::Timestamp(_, Some(_)))) {
+            zoned(self.zone)
+        } else if types.iter().any(|data_type| matches!(data_type, DataType::Timestamp(_, None))) {
+            timestamp(false)
+        } else if types.iter().any(DataType::is_floating) && types.iter().any(DataType::is_decimal) {
+            DataType::Float64
+        } else {
+            return Ok(Transformed::no(choice));
+        };
+        for (value, data_type) in values.into_iter().zip(types) {
+            if data_type != to {
+                *value = self.convert(value.clone(), &to);
+            }
+        }
+        Ok(Transformed::yes(choice))
+    }
 }
 
 impl FunctionRewrite for Semantics {
@@ -108,6 +140,9 @@ impl FunctionRewrite for Semantics {
             })
             | Expr::Between(_)
             | Expr::InList(_) => self.align(expr, schema),
+            Expr::ScalarFunction(call) if call.name() == "nullif" => self.align(expr, schema),
+            Expr::ScalarFunction(call) if CHOOSERS.contains(&call.name()) => self.unify(expr, schema),
+            Expr::Case(_) => self.unify(expr, schema),
             Expr::BinaryExpr(BinaryExpr { left, op: op @ (Plus | Minus | Multiply | Divide | Modulo), right }) => {
                 let result = expr.get_type(schema)?;
                 let on_numbers = left.get_type(schema)?.is_numeric() && right.get_type(schema)?.is_numeric();

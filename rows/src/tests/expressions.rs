@@ -124,6 +124,23 @@ fn a_cast_in_a_comparison_is_carried_out() {
 }
 
 #[test]
+fn a_choice_between_types_changes_no_value() {
+    assert_values(
+        Dialect::Flow,
+        &[
+            ("coalesce(x, 0.0)", "1e300"),
+            ("greatest(1 / x, 0.0) > 0", "true"),
+            ("nullif(x, 0.5)", "1e300"),
+            ("CASE WHEN id = 0 THEN 0.5 ELSE x END", "1e300"),
+            ("coalesce(`Unit Price`, 0.5)", "19.99"),
+            ("coalesce(seenat, day)", "2026-11-14T23:10:00Z"),
+            ("CASE WHEN id = 7 THEN day ELSE seenat END", "2026-01-30T23:00:00Z"),
+            ("greatest(forever, '2026-01-01')", "9999-12-31T23:59:59.999999Z"),
+        ],
+    );
+}
+
+#[test]
 fn rules_are_read_as_spark_reads_them() {
     assert_values(
         Dialect::Spark,

@@ -2,6 +2,7 @@
 
 mod scan;
 mod statement;
+mod sum;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ use chrono_tz::Tz;
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
 use datafusion::execution::{FunctionRegistry, SessionStateBuilder};
+use datafusion::logical_expr::AggregateUDF;
 use datafusion::prelude::{SQLOptions, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::resolve::resolve_table_references;
@@ -25,6 +27,7 @@ use reglaze_rows::Moment;
 use reglaze_rows::sql::{Semantics, date_functions, error_of};
 
 use crate::scan::FlowTable;
+use crate::sum::CheckedSum;
 
 /// Runs one `SELECT` on the latest version of each table that it names, and opens no other.
 ///
@@ -88,6 +91,7 @@ fn session(moment: Moment) -> datafusion::common::Result<SessionContext> {
     let builder = SessionStateBuilder::new().with_config(config).with_default_features();
     let mut state = builder.with_type_planner(semantics.clone()).build();
     state.register_function_rewrite(semantics)?;
+    state.register_udaf(Arc::new(AggregateUDF::from(CheckedSum::default())))?;
     for function in date_functions(moment) {
         state.register_udf(function)?;
     }

@@ -134,6 +134,23 @@ async fn a_table_is_read_under_its_flows_name_and_in_its_zone() {
 }
 
 #[tokio::test]
+async fn a_sum_of_integers_is_right_or_fails() {
+    let project = Project::new();
+    project.load("orders").await;
+    for (sql, due) in [
+        ("SELECT sum(id), sum(id) / 4, sum(id * 0.5), sum(DISTINCT id % 2) FROM orders", "6,1,3.0,1"),
+        ("SELECT sum(id) FROM orders GROUP BY day ORDER BY 1", "1 5"),
+        ("SELECT sum(id) OVER (ORDER BY id ROWS 1 PRECEDING) FROM orders ORDER BY 1", "1 3 5"),
+        ("SELECT count(*), sum(id) FROM orders WHERE id > 9", "0,"),
+    ] {
+        assert_eq!(project.ask(sql).await.as_deref(), Ok(due), "{sql}");
+    }
+    for rest in ["FROM orders", "FROM orders GROUP BY day", "OVER (ORDER BY id ROWS 1 PRECEDING) FROM orders"] {
+        project.refuses(&format!("SELECT sum(9223372036854775807 - id) {rest}"), &["overflows 64 bits"]).await;
+    }
+}
+
+#[tokio::test]
 async fn a_parquet_folder_joins_a_delta_table() {
     let project = Project::new();
     project.load("orders").await;

@@ -26,7 +26,7 @@ impl Cast<'_> {
         let (per_tick, zoned) = match (values.data_type(), to) {
             (DataType::Utf8, _) => {
                 let texts = values.as_string::<i32>();
-                return self.write_times(values, to, |row| self.parse_time(texts.value(row).trim()));
+                return self.write_times(values, to, |row| self.parse_time(texts.value(row).trim(), to));
             }
             (
                 DataType::Timestamp(TimeUnit::Microsecond, Some(_)),
@@ -87,7 +87,7 @@ impl Cast<'_> {
     }
 
     /// ISO 8601, with `T` or a space, and with or without a time, seconds or an offset.
-    fn parse_time(&self, text: &str) -> Option<Time> {
+    fn parse_time(&self, text: &str, to: &DataType) -> Option<Time> {
         let clock = text.get(11..).unwrap_or_default();
         let zoned = clock.contains(|c: char| c == '+' || c == '-' || c.is_ascii_alphabetic());
         let at = string_to_datetime(&Utc, text).ok().or_else(|| {
@@ -96,7 +96,9 @@ impl Cast<'_> {
         })?;
         let fraction = clock.split_once('.').map_or("", |(_, fraction)| fraction);
         let mut finer = fraction.bytes().take_while(u8::is_ascii_digit).skip(6).peekable();
-        let carry = finer.peek().is_some_and(|digit| *digit >= b'5');
+        // Rounding up must not change a date, nor lead into the year 10000.
+        let may_carry = to != &DataType::Date32 && at.timestamp_micros() != Cursor::LAST_MICROS;
+        let carry = may_carry && finer.peek().is_some_and(|digit| *digit >= b'5');
         let fits = self.rounds || finer.all(|digit| digit == b'0');
         fits.then(|| Time { micros: at.timestamp_micros() + i64::from(carry), zoned })
     }

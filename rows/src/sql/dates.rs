@@ -148,8 +148,12 @@ fn to_date(call: &Call) -> Result<ArrayRef> {
     }
     let mut patterns = Patterns::default();
     let parse = |text: &str, pattern: &str| {
-        let date = NaiveDate::parse_from_str(text, patterns.strftime(pattern)?);
-        date.map(day_of).map_err(|_| exec_datafusion_err!("{text:?} is not a date of the form {pattern:?}"))
+        let date = NaiveDate::parse_from_str(text, patterns.strftime(pattern)?).ok();
+        // chrono would take `26` for the year 26.
+        let is_whole = |year: i32| year >= 1000 || !pattern.contains("yyyy") || text.contains(&format!("{year:04}"));
+        date.filter(|date| is_whole(date.year()))
+            .map(day_of)
+            .ok_or_else(|| exec_datafusion_err!("{text:?} is not a date of the form {pattern:?}"))
     };
     Ok(Arc::new(pairwise::<_, _, Date32Array>(&call.texts(0)?, &call.texts(1)?, parse)?))
 }

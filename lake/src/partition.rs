@@ -58,6 +58,11 @@ pub(crate) fn from_text(field: &Field, text: Option<&str>) -> Result<ArrayRef> {
         DataType::Timestamp(_, zone) => parse_timestamp(text).map(|(micros, _)| {
             Arc::new(TimestampMicrosecondArray::from(vec![micros]).with_timezone_opt(zone.clone())) as _
         }),
+        // Java writes small decimals with an exponent, as in `0E-18`, which Arrow does not read.
+        decimal @ DataType::Decimal128(..) => {
+            let text: ArrayRef = Arc::new(StringArray::from(vec![text]));
+            reglaze_rows::cast_rounding(field.name(), &text, decimal, Default::default()).ok()
+        }
         other => {
             let strictly = CastOptions { safe: false, ..CastOptions::default() };
             cast_with_options(&StringArray::from(vec![text]), other, &strictly).ok()

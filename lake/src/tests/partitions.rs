@@ -29,6 +29,15 @@ async fn folders_are_escaped_as_spark_does_and_are_never_hidden_or_too_long() {
     assert_holds(&table, &[rows]).await;
 }
 
+#[test]
+fn a_decimal_partition_value_may_have_an_exponent() {
+    let field = Field::new("rate", arrow::datatypes::DataType::Decimal128(20, 8), true);
+    for (text, due) in [("0E-8", 0), ("1.5E-7", 15), ("-2.50000000", -250_000_000)] {
+        let value = crate::partition::from_text(&field, Some(text)).unwrap();
+        assert_eq!(value.as_primitive::<arrow::datatypes::Decimal128Type>().value(0), due, "{text}");
+    }
+}
+
 #[tokio::test]
 async fn an_empty_partition_value_is_refused() {
     let (_folder, table) = new_table();

@@ -166,7 +166,9 @@ impl Folder {
         }
         let key = day_key(&self.cursor);
         let prefix = folder_name(&key, Some(""));
-        let day = path.strip_prefix(&prefix).and_then(|rest| rest.split_once('/')).map(|(day, _)| day);
+        // Folders are named as the column is, and the settings may spell it in another letter case.
+        let below = path.split_at_checked(prefix.len()).filter(|(start, _)| start.eq_ignore_ascii_case(&prefix));
+        let day = below.and_then(|(_, rest)| rest.split_once('/')).map(|(day, _)| day);
         let day = day.filter(|day| *day == NULL_FOLDER || day.parse::<NaiveDate>().is_ok()).ok_or_else(|| {
             Error::permanent(format_args!(
                 "{} holds {path}, which is not in a folder {prefix}YYYY-MM-DD; move it, or use another table",

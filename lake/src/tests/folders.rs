@@ -72,6 +72,17 @@ async fn a_change_that_is_cut_off_is_finished_by_the_next_run() {
 }
 
 #[tokio::test]
+async fn a_folders_cursor_may_be_named_in_another_letter_case() {
+    let (_folder, table) = new_table();
+    let folder = Folder::new(table.store().clone(), "AT");
+    let rows = events(vec![Some(0)], 1);
+    folder.apply(&change(&stage(&folder, &rows).await, &[])).await.unwrap();
+    assert_eq!(held(&folder).await, lines(&[rows]));
+    let Snapshot { shape, files, .. } = folder.snapshot().await.unwrap().unwrap();
+    assert_eq!(shape.bounds(&files[0], "at").min, Some(Cursor::Timestamp(0)));
+}
+
+#[tokio::test]
 async fn what_does_not_belong_in_a_folder_is_refused() {
     let (_folder, table) = new_table();
     let folder = Folder::new(table.store().clone(), "at");

@@ -64,8 +64,8 @@ impl Semantics {
         function("convert", &[1], to.clone(), body).call(vec![value])
     }
 
-    /// Gives the operands of a comparison one type, where DataFusion would choose badly. A column keeps its own type
-    /// when the rest are constants, so that the comparison still bounds it.
+    /// Gives the operands of a comparison or a difference one type, where DataFusion would choose badly. A column keeps
+    /// its own type when the rest are constants, so that the comparison still bounds it.
     fn align(self, comparison: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         let mut operands = Vec::new();
         comparison.apply_children(|operand| {
@@ -144,8 +144,12 @@ impl FunctionRewrite for Semantics {
             Expr::ScalarFunction(call) if CHOOSERS.contains(&call.name()) => self.unify(expr, schema),
             Expr::Case(_) => self.unify(expr, schema),
             Expr::BinaryExpr(BinaryExpr { left, op: op @ (Plus | Minus | Multiply | Divide | Modulo), right }) => {
+                let types = [left.get_type(schema)?, right.get_type(schema)?];
+                if types.iter().all(|data_type| matches!(data_type, DataType::Date32 | DataType::Timestamp(..))) {
+                    return self.align(expr, schema);
+                }
                 let result = expr.get_type(schema)?;
-                let on_numbers = left.get_type(schema)?.is_numeric() && right.get_type(schema)?.is_numeric();
+                let on_numbers = types.iter().all(DataType::is_numeric);
                 let unchecked = if matches!(op, Divide | Modulo) { result.is_floating() } else { result.is_integer() };
                 if !(on_numbers && unchecked) {
                     return Ok(Transformed::no(expr));

@@ -91,6 +91,7 @@ fn sparks_date_functions_count_in_the_flows_zone() {
             ("date_add(day, NULL)", "NULL"),
             ("seenat >= current_date()", "true"),
             ("seenat = local", "true"),
+            ("seenat - day", "PT24883800S"),
             ("seenat = '2026-11-15 00:10:00'", "true"),
             ("local BETWEEN now() - INTERVAL 21 MINUTES AND TIMESTAMP '2026-11-15 00:10:00'", "true"),
             ("forever > now() AND forever > day AND forever > '2026-01-01'", "true"),

@@ -40,6 +40,10 @@ impl Buffer {
         self.batches.push(rows);
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.batches.is_empty()
+    }
+
     pub(super) fn is_full(&self) -> bool {
         !self.has_room_for(0)
     }
@@ -56,6 +60,13 @@ impl Buffer {
         self.rows = 0;
         self.column_bytes.clear();
         std::mem::take(&mut self.batches)
+    }
+
+    /// Takes `1 / one_in` of the batches, rounded up.
+    pub(super) fn take_oldest(&mut self, one_in: usize) -> Vec<RecordBatch> {
+        let mut oldest = self.take();
+        oldest.split_off(oldest.len().div_ceil(one_in)).into_iter().for_each(|rows| self.push(rows));
+        oldest
     }
 
     pub(super) fn take_sorted(&mut self) -> Result<Vec<RecordBatch>> {

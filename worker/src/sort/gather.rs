@@ -37,10 +37,7 @@ impl Gather {
 
     pub(crate) fn push(&mut self, rows: RecordBatch) -> Result<()> {
         self.buffer.push(rows);
-        if self.buffer.is_full() {
-            self.spill_buffer()?;
-        }
-        Ok(())
+        self.make_room(0)
     }
 
     /// Drops the rows so far that lie in `spans`, which are in order and do not overlap.
@@ -60,15 +57,24 @@ impl Gather {
 
     pub(crate) fn into_steps(mut self) -> Result<Merge> {
         // The merge holds two blocks of each run, and what is in the buffer stays there if it leaves room for them.
-        if !self.runs.is_empty() && !self.buffer.has_room_for(2 * BLOCK_BYTES * self.runs.len()) {
-            self.spill_buffer()?;
+        if !self.runs.is_empty() {
+            self.make_room(2 * BLOCK_BYTES * self.runs.len())?;
         }
         let held: Sorted = Box::new(self.buffer.take_sorted()?.into_iter().map(Ok));
         Ok(Merge::new(self.order, self.runs.into_iter().map(|(_, run)| run).chain([held])))
     }
 
-    fn spill_buffer(&mut self) -> Result<()> {
-        let sorted = self.buffer.take_sorted()?;
+    fn make_room(&mut self, bytes: usize) -> Result<()> {
+        while !self.buffer.is_empty() && !self.buffer.has_room_for(bytes) {
+            // A job that only just overflows spills little. One that goes on needs long runs.
+            let one_in = 4 >> self.runs.len().min(2);
+            let oldest = self.buffer.take_oldest(one_in);
+            self.add_run(sort(&self.order, oldest)?)?;
+        }
+        Ok(())
+    }
+
+    fn add_run(&mut self, sorted: Vec<RecordBatch>) -> Result<()> {
         self.runs.push((0, spill(&self.spill_dir, sorted.into_iter().map(Ok))?));
         while let Some(first) = self.runs.len().checked_sub(self.fan_in)
             && let level = self.runs[first].0

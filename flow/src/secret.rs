@@ -115,7 +115,9 @@ fn spans_in_urls(text: &str, ends_url: impl Fn(char) -> bool) -> Vec<Range<usize
         // Stopping at the next URL keeps the search linear.
         let rest = text[start..].split("://").next().unwrap_or_default();
         let url = rest.split(&ends_url).next().unwrap_or_default();
-        spans.extend(password_span(url).map(|span| start + span.start..start + span.end));
+        let is_web = ["http", "https"].iter().any(|scheme| text[..start - 3].ends_with(scheme));
+        let secret = password_span(url).or_else(|| token_span(url).filter(|_| is_web));
+        spans.extend(secret.map(|span| start + span.start..start + span.end));
         if let Some((before, query)) = url.split_once(['?', ';']) {
             spans.extend(parameter_spans(query, start + before.len() + 1, &['&', ';']));
         }
@@ -130,6 +132,12 @@ fn password_span(after_scheme: &str) -> Option<Range<usize>> {
     let is_port = password.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok());
     let is_user = !user.contains(['/', '?', '[']);
     (is_user && !is_port && !password.is_empty()).then(|| user.len() + 1..user.len() + 1 + password.len())
+}
+
+/// Many APIs take their key as a user with no password.
+fn token_span(after_scheme: &str) -> Option<Range<usize>> {
+    let (user, _) = after_scheme.split(['/', '?', '#']).next()?.split_once('@')?;
+    Some(0..user.trim_end_matches(':').len()).filter(|span| !span.is_empty())
 }
 
 fn parameter_spans<'a>(text: &'a str, mut at: usize, between: &'a [char]) -> impl Iterator<Item = Range<usize>> + 'a {

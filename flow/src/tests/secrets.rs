@@ -67,3 +67,12 @@ fn a_place_is_a_folder_or_a_store() {
     assert!(matches!(store, Address::Store { options, .. } if options["secret_access_key"].expose() == "k9-gecko"));
     assert_names(resolve("${REGLAZE_NEVER_SET:-}"), &["REGLAZE_NEVER_SET", "empty"]);
 }
+
+#[test]
+fn a_web_urls_user_is_a_secret_if_it_has_no_password() {
+    let text = "https://k9gnu@api/a@b http://k9gnu:@api postgres://me@db abfss://lake@account https://api/a@b";
+    assert_eq!(
+        scrub(text),
+        "https://***@api/a@b http://***:@api postgres://me@db abfss://lake@account https://api/a@b"
+    );
+}

@@ -10,7 +10,7 @@ use reglaze_rows::{Conform, Moment, Transform, evolve};
 use reglaze_sources::{Opening, Source};
 
 use super::names::{Follower, cursor_columns};
-use super::reading::Reading;
+use super::reading::{Reading, check_min_rows};
 use super::survey::{Columns, Surveyor};
 use super::widened::{new_columns, note_new_columns};
 use super::{Load, Method, Progress, Sizes};
@@ -66,6 +66,9 @@ impl Planner<'_> {
         };
         let Some(mut shape) = shape else {
             view.close().await;
+            if !is_stream {
+                check_min_rows(flow, 0)?;
+            }
             return Ok(None);
         };
 

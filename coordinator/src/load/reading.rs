@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use reglaze_flow::{Error, Result, Window};
+use reglaze_flow::{Error, Flow, Result, Window};
 use reglaze_plan::{BadBatch, Intake, Order as RowOrder, Position, Report, Run, Sink, Span, Task};
 use reglaze_sources::{Cut, Slice, Slicing, Source, View};
 
@@ -158,10 +158,7 @@ impl Attempt<'_> {
         self.outcome.warn(haul.reports.iter_mut().flat_map(|report| std::mem::take(&mut report.warnings)));
         haul.bad_batches = self.pass_over_bad_batches(load, &mut haul.reports)?;
 
-        let rows = self.outcome.counts.rows_read;
-        if let Some(least) = self.flow.checks.min_rows.filter(|least| rows < *least) {
-            return Err(too_few_rows(rows, least));
-        }
+        check_min_rows(self.flow, self.outcome.counts.rows_read)?;
         let keys = &load.names.unique;
         if !keys.is_empty() {
             let staging = haul.staging(|report| report.key_runs.first_mut().map(std::mem::take).unwrap_or_default());
@@ -183,8 +180,9 @@ impl Attempt<'_> {
     }
 }
 
-fn too_few_rows(rows: u64, least: u64) -> Error {
-    Error::permanent(format!(
+pub(super) fn check_min_rows(flow: &Flow, rows: u64) -> Result<()> {
+    let Some(least) = flow.checks.min_rows.filter(|least| rows < *least) else { return Ok(()) };
+    Err(Error::permanent(format!(
         "the check min_rows failed: {rows} rows were read, and it asks for {least}; mend the source, or change checks"
-    ))
+    )))
 }

@@ -124,3 +124,10 @@ fn the_demo_needs_no_set_up_and_leaves_a_project_that_runs() {
     let results = project.reglaze(&["run", "--json", "--config", "tour/reglaze.toml"]).ok().results();
     assert!(results.len() > 1 && results.iter().all(|result| result["status"] != "committed"), "{results:?}");
 }
+
+#[test]
+fn min_rows_holds_for_a_first_read_with_no_columns() {
+    let mut project = Project::new(&format!("{HELD}write_strategy = 'overwrite'\nchecks.min_rows = 1"));
+    project.write("held.jsonl", "");
+    project.fails("held", &[], &["min_rows"]);
+}

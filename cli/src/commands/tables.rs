@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use reglaze_coordinator::{Coordinator, HistoryEntry, Maintained, Sender, Swept, accept};
 use reglaze_flow::{Error, Flow, Result, Settings};
-use reglaze_plan::{Configured, Status};
+use reglaze_plan::{Configured, Outcome, Status};
 use reglaze_proto::Request;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -119,9 +119,13 @@ pub async fn verify(
             show::note(format_args!("{}: add --repair to replace what differs", flow.name));
             return Ok(Exit::Failed);
         }
-        let mut printed = Printed::new(format);
-        route::run_here(coordinator, request, &CancellationToken::new(), |outcome| printed.print(outcome)).await;
-        Ok(printed.exit)
+        let (mut printed, mut still_differs) = (Printed::new(format), false);
+        let ended = |outcome: &Outcome| {
+            still_differs |= outcome.status == Status::Skipped;
+            printed.print(outcome);
+        };
+        route::run_here(coordinator, request, &CancellationToken::new(), ended).await;
+        Ok(if still_differs { Exit::Failed } else { printed.exit })
     };
     for_each(settings, flows, workers, verify_one).await.map(|(exit, _)| exit)
 }

@@ -187,3 +187,13 @@ fn repair_mends_a_data_file_whose_rows_are_not_what_its_tags_say() {
     project.reglaze(&["verify", "--repair"]).ok();
     assert_mirrors(&project, &database, "t");
 }
+
+#[test]
+fn a_repair_that_leaves_the_difference_is_no_success() {
+    let database = visits();
+    let mut project = Project::new(&(database.flow("visits") + "write_strategy = 'overwrite'"));
+    project.run("visits", &[]);
+    database.execute("truncate visits");
+    project.reglaze(&["verify", "--repair"]).exits(1).says(&["on_empty"]);
+    assert_eq!(project.table("visits").count(), 2000);
+}

@@ -164,6 +164,26 @@ fn a_datacoolie_project_keeps_its_order_transforms_and_secrets() {
 }
 
 #[test]
+fn a_secret_in_a_datacoolie_endpoint_is_not_copied() {
+    let with_endpoint = |endpoint: &str| {
+        let dataflow = json!({
+            "name": "people",
+            "source": { "connection_name": "crm", "configure": { "endpoint": endpoint } },
+            "destination": { "connection_name": "lake", "table": "people", "load_type": "overwrite" },
+        });
+        imported("people.json", &dataflow.to_string())
+    };
+    let (settings, notes) = with_endpoint("/people?tag=a%20b&api_key=hunter2&tag=c");
+    let expected =
+        json!({ "connection": "crm", "path": "/people?tag=a%20b&tag=c", "params": { "api_key": "${CRM_API_KEY}" } });
+    assert_eq!(settings["flows"]["people"]["source"], expected);
+    assert_eq!(settings["flows"]["people"]["enabled"], Value::Null);
+    assert_mentions(&notes, &["${CRM_API_KEY}"]);
+    let (settings, _) = with_endpoint("https://u:hunter2@crm.example/people");
+    assert_eq!(settings["flows"]["people"]["enabled"], false);
+}
+
+#[test]
 fn a_plumber_replace_keeps_the_highest_rows_of_every_batch() {
     let text = "
 - name: write_baskets

@@ -1,6 +1,9 @@
 //! What a dataflow reads.
 
-use serde_json::{Value, json};
+use std::path::Path;
+
+use reglaze_flow::Template;
+use serde_json::{Map, Value, json};
 
 use super::connection::{Connection, options};
 use super::folder;
@@ -52,15 +55,46 @@ fn api(source: Node<'_>, from: &Connection<'_>, draft: &mut Draft, project: &mut
     source.get("table").accept();
     configure.get("method").accept_if("GET");
     configure.get("watermark_param_location").accept_if("params");
+    let connection = from.add_api(draft, project);
+    let mut params = options(&from.name, configure.get("params"), project);
+    let path = configure.get("endpoint").text().map(|it| path_of(&it, &from.name, &mut params, draft, project));
     json!({
-        "connection": from.add_api(draft, project),
-        "path": configure.get("endpoint").text(),
+        "connection": connection,
+        "path": path,
         "records": configure.get("data_path").text(),
-        "params": options(&from.name, configure.get("params"), project),
+        "params": params,
         "start_param": configure.get("watermark_param_mapping").entries().next().and_then(|(_, param)| param.text()),
         "end_param": configure.get("watermark_to_param").text(),
         "pagination": pagination(configure),
     })
+}
+
+/// The endpoint without its secrets. Those in its query move to `params`, since `path` cannot hold a reference.
+fn path_of(
+    endpoint: &str,
+    connection: &str,
+    params: &mut Map<String, Value>,
+    draft: &mut Draft,
+    project: &mut Project,
+) -> String {
+    let (path, query) = endpoint.split_once('?').unwrap_or((endpoint, ""));
+    let mut kept = Vec::new();
+    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+        let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+        let written = value.replace("${", "$${");
+        let shown = project.option(connection, name, &written);
+        if shown == written {
+            kept.push(pair);
+        } else {
+            params.entry(name).or_insert(Value::String(shown));
+        }
+    }
+    let path = if kept.is_empty() { path.to_owned() } else { format!("{path}?{}", kept.join("&")) };
+    let masked = Template::new(path.as_str(), Path::new("")).masked();
+    if masked != path {
+        draft.doubt("a secret in its endpoint was not copied; give it in the connection or in source.params");
+    }
+    masked
 }
 
 /// Spells out DataCoolie's defaults, since ours differ.

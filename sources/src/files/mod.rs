@@ -33,13 +33,12 @@ use async_trait::async_trait;
 use reglaze_flow::source::FileOptions;
 use reglaze_flow::{Context, Error, Fault, Flow, Place, Result};
 use reglaze_store::Store;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use self::listing::Glob;
 use self::object::Fetcher;
 use self::view::FilesView;
+use crate::spool::{from_json, to_json};
 use crate::{Chunks, Opening, Read, Source, View};
 
 pub(crate) fn source(flow: &Arc<Flow>, place: &Place, path: &str, options: &FileOptions) -> Box<dyn Source> {
@@ -78,7 +77,7 @@ impl Source for Files {
     async fn survey(&self, survey: &Value, _scratch: &Store) -> Result<Value> {
         let (files, fetcher, tasks) = (self.clone(), self.fetcher().await?, from_json::<Vec<survey::Task>>(survey)?);
         let run = move || tasks.iter().map(|task| task.run(&files, &fetcher)).collect::<Result<Vec<_>>>();
-        to_json(&tokio::task::spawn_blocking(run).await.or_permanent("surveying files")??)
+        to_json(tokio::task::spawn_blocking(run).await.or_permanent("surveying files")??)
     }
 
     async fn read(&self, read: Read) -> Result<Chunks> {
@@ -98,12 +97,4 @@ impl Source for Files {
 /// A file's bad content is a bad batch only in a stream.
 fn as_leaving(error: Error, stream: bool) -> Error {
     if error.fault() == Fault::BadBatch && !stream { Error::permanent(error) } else { error }
-}
-
-fn to_json(value: &impl Serialize) -> Result<Value> {
-    serde_json::to_value(value).or_permanent("recording the plan for the files")
-}
-
-fn from_json<T: DeserializeOwned>(value: &Value) -> Result<T> {
-    T::deserialize(value).or_permanent("reading the plan for the files")
 }

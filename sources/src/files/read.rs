@@ -11,7 +11,8 @@ use super::input::{Input, Position};
 use super::object::Fetcher;
 use super::pieces::{Part, Span};
 use super::survey::Layout;
-use super::{Files, as_leaving, csv, encoding, from_json, json, parquet};
+use super::{Files, as_leaving, csv, encoding, json, parquet};
+use crate::spool::from_json;
 use crate::text::RowBuilder;
 use crate::{Chunk, Chunks, Read, Slice};
 

@@ -18,7 +18,8 @@ use super::progress::Progress;
 use super::prune::{self, Bounds};
 use super::settle::Settling;
 use super::survey::{Finding, Task};
-use super::{Files, as_leaving, format, from_json, to_json};
+use super::{Files, as_leaving, format};
+use crate::spool::{from_json, to_json};
 use crate::text::Spellings;
 use crate::{Cut, Expected, Opening, Selection, Settled, Sizing, Slicing, View};
 
@@ -135,14 +136,14 @@ impl View for FilesView {
         let (mut surveys, mut tasks, mut bytes) = (Vec::new(), Vec::new(), 0);
         for (number, file) in self.files.iter().enumerate().filter(|(_, file)| matches!(file.body, Body::Unsurveyed)) {
             if !tasks.is_empty() && (tasks.len() == SURVEY_FILES || bytes + file.object.size > SURVEY_BYTES) {
-                surveys.push(to_json(&std::mem::take(&mut tasks))?);
+                surveys.push(to_json(std::mem::take(&mut tasks))?);
                 bytes = 0;
             }
             bytes += file.object.size;
             tasks.push(Task { file: number, object: file.object.clone() });
         }
         if !tasks.is_empty() {
-            surveys.push(to_json(&tasks)?);
+            surveys.push(to_json(tasks)?);
         }
         Ok(surveys)
     }

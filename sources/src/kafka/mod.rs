@@ -99,7 +99,7 @@ impl Source for Topic {
         let parts = spec_of(&read)?;
         Ok(match from_json(&read.shared)? {
             Layout::Json(layout) => {
-                let (decoder, topic) = (layout.decoder(&self.flow, &self.text)?, self.clone());
+                let (decoder, topic) = (layout.decoder(&self.flow, &self.text), self.clone());
                 let records = JsonRecords::of_batches(decoder, move |batch| topic.name_message(batch));
                 decode_parts(read.scratch, parts, records)
             }

@@ -44,7 +44,7 @@ impl Sieve {
         if let Some(misfit) = layout.misfits.first() {
             return Err(Error::bad_batch(misfit));
         }
-        let mut decoder = layout.decoder(flow, text)?;
+        let mut decoder = layout.decoder(flow, text);
         decoder.push(message).map_err(Error::bad_batch)?;
         let Some(own) = decoder.flush()? else { return Ok(RecordBatch::new_empty(schema.clone())) };
         let column = |field: &FieldRef| -> Result<ArrayRef> {

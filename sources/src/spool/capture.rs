@@ -118,7 +118,7 @@ impl View for CapturedView {
 pub(crate) fn read_captured(flow: &Flow, text: &TextOptions, read: Read) -> Result<Chunks> {
     let parts = spec_of(&read)?;
     Ok(match from_json::<Option<JsonLayout>>(&read.shared)? {
-        Some(layout) => decode_parts(read.scratch, parts, JsonRecords::of_one_batch(layout.decoder(flow, text)?)),
+        Some(layout) => decode_parts(read.scratch, parts, JsonRecords::of_one_batch(layout.decoder(flow, text))),
         None => decode_parts(read.scratch, parts, ArrowRecords::default()),
     })
 }

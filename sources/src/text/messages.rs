@@ -99,9 +99,9 @@ impl JsonLayout {
         self.schema.0.clone()
     }
 
-    pub(crate) fn decoder(&self, flow: &Flow, options: &TextOptions) -> Result<JsonDecoder> {
+    pub(crate) fn decoder(&self, flow: &Flow, options: &TextOptions) -> JsonDecoder {
         let rows = RowBuilder::new(self.schema(), &self.spellings, options, flow.time_zone);
-        Ok(JsonDecoder { rows, tape: Tape::default() })
+        JsonDecoder { rows, tape: Tape::default() }
     }
 }
 

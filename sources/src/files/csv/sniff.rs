@@ -130,10 +130,13 @@ fn heads_values(lines: &[Line], options: &TextOptions) -> bool {
 }
 
 /// Whether the first line is data, since it has a number or a date above each column of those. Years do name
-/// columns, and so do the counts that a data frame has for names.
+/// columns, and so do the counts that a data frame has for names. A NULL shows nothing, except in the first column,
+/// where a data frame's index has no name.
 pub(super) fn is_headless(lines: &[Line], options: &TextOptions) -> bool {
     let cells: Vec<_> = lines[0].record.cells().map(str::trim).collect();
-    let typed = typed_columns(&lines[usize::from(lines.len() > 1)..], options);
+    let mut typed = typed_columns(&lines[usize::from(lines.len() > 1)..], options);
+    let is_null = |column: usize| cells.get(column).is_some_and(|it| Look::of(it, options) == Look::Blank);
+    typed.retain(|column, _| *column == 0 || !is_null(*column));
     let is_name = |column: usize| {
         let counts = cells.len() > 1 && cells.iter().zip(0..).all(|(cell, count)| cell.parse() == Ok(count));
         counts || (column > 0 && cells[column].parse().is_ok_and(|year: u32| (1900..2100).contains(&year)))

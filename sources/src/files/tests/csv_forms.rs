@@ -127,6 +127,17 @@ async fn a_broken_file_is_named_with_its_line() {
 }
 
 #[tokio::test]
+async fn a_first_row_with_a_null_is_not_taken_for_a_header() {
+    for null in ["", "NA"] {
+        let inbox = Inbox::of("data.csv", format!("1,a,{null}\n2,b,2026-11-14\n3,c,2026-11-15\n"));
+        inbox.fails(&["line 1", "`columns`"]).await;
+        let rows = inbox.option("columns = ['id', 'note', 'day']").load().await.rows();
+        assert_eq!(rows, ["1|a|∅", "2|b|2026-11-14", "3|c|2026-11-15"]);
+    }
+    assert_eq!(Inbox::of("data.csv", "region,NA\nx,1\ny,2\n").load().await.columns(), "region string, NA long");
+}
+
+#[tokio::test]
 async fn settings_decide_what_detection_cannot() {
     let inbox = Inbox::of("data.csv", "junk \"\na:a\n1:'x:y'\n2:-\n(2 rows)\n").option(
         "skip_rows = 2, skip_footer = 1, columns = ['id', 'note'], delimiter = ':', quote = \"'\", null_values = ['-']",

@@ -14,10 +14,22 @@ pub(super) use self::table::Table;
 use super::input::{Input, Position};
 use super::read::Sink;
 use super::survey::Tally;
-use crate::text::{Look, Spot, fold};
+use crate::text::{Look, Spot};
 
-const WORDS_FOR_TOTAL: [&str; 9] =
-    ["total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale", "somme"];
+const WORDS_FOR_TOTAL: [&str; 12] = [
+    "total",
+    "totals",
+    "grand total",
+    "subtotal",
+    "total result",
+    "sum",
+    "summe",
+    "gesamt",
+    "gesamtergebnis",
+    "totaal",
+    "totale",
+    "somme",
+];
 
 /// Reads the whole file into `tally`. `None` if it has no text.
 pub(super) fn survey(input: &mut Input, options: &FileOptions, usual: u8, tally: &mut Tally) -> Result<Option<Table>> {
@@ -42,6 +54,7 @@ pub(super) fn survey(input: &mut Input, options: &FileOptions, usual: u8, tally:
 
     // The last records may be a footer, and the first a row of units. They wait until the others have been seen.
     let (mut waiting, mut spare, mut units) = (VecDeque::new(), Record::default(), None);
+    let mut inner_totals = None;
     while let Some(start) = table.next_record(input, &mut spare)? {
         waiting.push_back((std::mem::take(&mut spare), start));
         let Some(row) = (waiting.len() > options.skip_footer.unwrap_or(1)).then(|| waiting.pop_front()).flatten()
@@ -52,9 +65,18 @@ pub(super) fn survey(input: &mut Input, options: &FileOptions, usual: u8, tally:
             table.require_width(&row.0, row.1.line)?;
             units = Some(row);
         } else {
+            if inner_totals.is_none() && options.skip_footer.is_none() && label_of_totals(&row.0, text).is_some() {
+                inner_totals = Some(row.1.line);
+            }
             take(tally, &row)?;
             spare = row.0;
         }
+    }
+    if let Some(line) = inner_totals {
+        tally.warnings.push(format!(
+            "line {line} is read as a row; if it holds totals, leave it out with `skip_footer` or the transform's \
+             `filter`, and if not, set `skip_footer = 0`"
+        ));
     }
     if let Some(last) = waiting.pop_front().filter(|_| options.skip_footer.is_none()) {
         let (record, line) = (&last.0, last.1.line);
@@ -93,13 +115,18 @@ fn may_be_units(record: &Record, options: &TextOptions) -> bool {
     record.cells().any(is_blank) && record.cells().all(|cell| is_blank(cell) || is_unit(cell))
 }
 
-/// The column of a word such as `Total`, if numbers and nothing else follow it.
+/// The column of a word such as `Total`, if amounts follow it, and nothing else but more such words.
 fn label_of_totals(record: &Record, options: &TextOptions) -> Option<usize> {
-    let mut filled = record.cells().enumerate().filter(|(_, cell)| !is_blank(cell)).peekable();
-    let (column, _) =
-        filled.next().filter(|(_, label)| WORDS_FOR_TOTAL.contains(&fold(label).trim_end_matches(':')))?;
-    filled.peek()?;
-    filled.all(|(_, cell)| Look::of(cell, options) == Look::Number).then_some(column)
+    let is_label = |cell: &str| {
+        let label = cell.trim().trim_end_matches(':');
+        WORDS_FOR_TOTAL.iter().any(|word| word.eq_ignore_ascii_case(label))
+    };
+    let is_amount = |cell: &str| Look::of(&cell.replace(['$', '€', '£', '¥', '%'], ""), options) == Look::Number;
+    let mut filled = record.cells().enumerate().filter(|(_, cell)| !is_blank(cell));
+    let (column, _) = filled.next().filter(|(_, cell)| is_label(cell))?;
+    let mut others = filled.filter(|(_, cell)| !is_label(cell)).peekable();
+    others.peek()?;
+    others.all(|(_, cell)| is_amount(cell)).then_some(column)
 }
 
 /// Whether the label stands where rows have a number or a date, or the record lacks a date that rows have.

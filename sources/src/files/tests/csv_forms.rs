@@ -35,6 +35,8 @@ async fn a_saved_file_reads_like_a_clean_one() {
         ("groups of columns", format!("What,,Where,,Cost\n{CLEAN}")),
         ("units", CLEAN.replace("price\n", "price\n,,,,EUR\n")),
         ("totals", format!("{CLEAN}Total,,,,3.75\n")),
+        ("totals with a label a column", format!("{CLEAN}Grand Total,Total,Total,Total,3.75\n")),
+        ("totals with a currency", format!("{CLEAN}Total Result,,,,$3.75\n")),
         ("fence", format!("```csv\n{CLEAN}```\n")),
         ("header case", CLEAN.replace("id,day", "ID, Day ")),
         ("spaces after commas", CLEAN.replace(',', ", ")),
@@ -154,6 +156,17 @@ async fn lines_passed_over_are_reported_and_rows_like_them_are_kept() {
     let kept = Inbox::of("data.csv", "measure,n\nx,\nmean,1\nsum,2\n").load().await;
     assert_eq!(kept.rows(), ["x|∅", "mean|1", "sum|2"]);
     assert!(kept.warns(&["line 4", "skip_footer = 1"]));
+}
+
+#[tokio::test]
+async fn totals_above_the_last_line_are_reported() {
+    let inbox = Inbox::of("data.csv", "region,sales\nN,1\nS,2\nTotal,3\n,\nApplied filters: none,\n");
+    let loaded = inbox.load().await;
+    assert_eq!(loaded.rows().len(), 4);
+    assert!(loaded.warns(&["data.csv", "line 4", "totals"]));
+    let told = inbox.option("skip_footer = 2").load().await;
+    assert_eq!(told.rows(), ["N|1", "S|2"]);
+    assert!(!told.warns(&["totals"]));
 }
 
 #[tokio::test]

@@ -56,6 +56,12 @@ pub(super) fn survey(input: &mut Input, options: &FileOptions, usual: u8, tally:
     let (mut waiting, mut spare, mut units) = (VecDeque::new(), Record::default(), None);
     let mut inner_totals = None;
     while let Some(start) = table.next_record(input, &mut spare)? {
+        let is_first = waiting.is_empty() && tally.rows == 0 && units.is_none();
+        if is_first && options.skip_rows.is_none() && underlines(&spare, &table.header) {
+            let line = start.line;
+            tally.warnings.push(format!("line {line} is passed over as a rule; with `skip_rows` set, it is a row"));
+            continue;
+        }
         waiting.push_back((std::mem::take(&mut spare), start));
         let Some(row) = (waiting.len() > options.skip_footer.unwrap_or(1)).then(|| waiting.pop_front()).flatten()
         else {
@@ -107,6 +113,14 @@ pub(super) fn survey(input: &mut Input, options: &FileOptions, usual: u8, tally:
         tally.fields.remove(&name);
     }
     Ok(Some(table))
+}
+
+/// Dashes below the whole of each name, as sqlcmd and SQL*Plus print them.
+fn underlines(record: &Record, header: &[String]) -> bool {
+    let covers = |cell: &str, name: &str| cell.len() >= name.chars().count() && cell.bytes().all(|byte| byte == b'-');
+    record.len() == header.len()
+        && record.cells().any(|cell| cell.trim().len() > 1)
+        && record.cells().zip(header).all(|(cell, name)| covers(cell.trim(), name))
 }
 
 /// Short texts, with none in some column.

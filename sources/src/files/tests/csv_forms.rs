@@ -34,6 +34,7 @@ async fn a_saved_file_reads_like_a_clean_one() {
         ("remarks", format!("# Exported: today\n# By: a, b, c, d, e\n{CLEAN}")),
         ("groups of columns", format!("What,,Where,,Cost\n{CLEAN}")),
         ("units", CLEAN.replace("price\n", "price\n,,,,EUR\n")),
+        ("rule", CLEAN.replace("price\n", "price\n--,---,----,---,-----\n")),
         ("totals", format!("{CLEAN}Total,,,,3.75\n")),
         ("totals with a label a column", format!("{CLEAN}Grand Total,Total,Total,Total,3.75\n")),
         ("totals with a currency", format!("{CLEAN}Total Result,,,,$3.75\n")),
@@ -153,6 +154,7 @@ async fn settings_decide_what_detection_cannot() {
 async fn lines_passed_over_are_reported_and_rows_like_them_are_kept() {
     let loaded = Inbox::of("data.csv", format!("Report\n\n{CLEAN}Total,,,,3.75\n")).load().await;
     assert!(loaded.warns(&["data.csv", "line 3", "skip_rows"]) && loaded.warns(&["line 6", "skip_footer"]));
+    assert_eq!(Inbox::of("data.csv", "name,city\n-,-\nAda,Rome\n").load().await.rows(), ["-|-", "Ada|Rome"]);
     let kept = Inbox::of("data.csv", "measure,n\nx,\nmean,1\nsum,2\n").load().await;
     assert_eq!(kept.rows(), ["x|∅", "mean|1", "sum|2"]);
     assert!(kept.warns(&["line 4", "skip_footer = 1"]));

@@ -2,7 +2,7 @@
 
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 use reglaze_flow::source::{FileFormat, FileOptions};
-use reglaze_flow::{Fault, Result};
+use reglaze_flow::{Error, Fault, Result};
 use serde::{Deserialize, Serialize};
 
 use super::csv::{self, Table};
@@ -100,6 +100,9 @@ impl Task {
         let open = || decompress(raw()?, self.object.size);
         let (plain, compressed) = open()?;
         let (start, plain) = peek(plain, 1024)?;
+        if matches!(start.get(257..263), Some(b"ustar\0" | b"ustar ")) && start[..257].contains(&0) {
+            return Err(Error::bad_batch("it is a tar archive; unpack it"));
+        }
         let shown = encoding::shown_by(&start, options.encoding.as_deref())?;
         let read = |input: &mut Input, encoding: &'static Encoding| {
             let seekable = !compressed && encoding == UTF_8;
@@ -121,6 +124,11 @@ impl Task {
     fn tally(&self, input: &mut Input, options: &FileOptions, tally: &mut Tally) -> Result<(Option<Table>, bool)> {
         input.fill()?;
         input.consume(input.text().len() - input.text().trim_start_matches('\u{feff}').len());
+        if is_markup(input.text()) {
+            return Err(Error::bad_batch(
+                "it is HTML or XML, as after a failed download; export it again, as CSV or JSON",
+            ));
+        }
         let format = format::named(&self.object.path, options);
         let is_json = format.map_or(input.text().trim_start().starts_with(['{', '[']), |format| {
             matches!(format, FileFormat::Json | FileFormat::Jsonl)
@@ -137,4 +145,11 @@ impl Task {
         })?;
         Ok((None, !any))
     }
+}
+
+/// Lines without a delimiter would pass for a table of one column.
+fn is_markup(text: &str) -> bool {
+    let text = text.trim_start();
+    let begins = |tag: &str| text.get(..tag.len()).is_some_and(|start| start.eq_ignore_ascii_case(tag));
+    ["<!doctype ", "<html", "<?xml "].into_iter().any(begins)
 }

@@ -130,6 +130,19 @@ async fn a_broken_file_is_named_with_its_line() {
 }
 
 #[tokio::test]
+async fn a_web_page_or_an_archive_is_not_taken_for_one_column() {
+    for page in ["<!DOCTYPE html>\n<p>502</p>\n", "\n<html>\n</html>\n", "<?xml version=\"1.0\"?>\n<Error/>\n"] {
+        Inbox::of("data.csv", page).fails(&["data.csv", "HTML or XML"]).await;
+    }
+    let mut tar = vec![0u8; 512];
+    tar[..5].copy_from_slice(b"a.csv");
+    tar[257..262].copy_from_slice(b"ustar");
+    tar.extend_from_slice(b"id\n1\n");
+    Inbox::of("data.tar.gz", gzip(tar)).fails(&["data.tar.gz", "tar archive"]).await;
+    Inbox::of("data.csv.lz4", b"\x04\x22\x4d\x18id\n1\n").fails(&["data.csv.lz4", "LZ4"]).await;
+}
+
+#[tokio::test]
 async fn a_first_row_with_a_null_is_not_taken_for_a_header() {
     for null in ["", "NA"] {
         let inbox = Inbox::of("data.csv", format!("1,a,{null}\n2,b,2026-11-14\n3,c,2026-11-15\n"));

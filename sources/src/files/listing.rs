@@ -84,6 +84,7 @@ fn is_hidden(name: &str) -> bool {
     name.starts_with('.')
         || (name.starts_with('_') && !name.contains('='))
         || name.starts_with("~$")
+        || name.ends_with("_$folder$")
         || name.ends_with('~')
         || (name.starts_with('#') && name.ends_with('#'))
 }

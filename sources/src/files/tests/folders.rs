@@ -29,6 +29,12 @@ async fn a_glob_takes_what_a_shell_would_but_no_hidden_file() {
 }
 
 #[tokio::test]
+async fn hadoops_folder_markers_are_not_files() {
+    let inbox = Inbox::new("**/*").with("n=7_$folder$", "").with("n=7/000000_0", parquet(ids([Some(1)]), 10));
+    assert_eq!(inbox.load().await.rows(), ["1|7"]);
+}
+
+#[tokio::test]
 async fn no_matching_file_is_an_error_that_names_the_glob() {
     Inbox::new("*.parquet").fails(&["*.parquet"]).await;
     Inbox::new("x/**/*.parquet").with("x/a.csv", "id\n1\n").fails(&["x/**/*.parquet"]).await;

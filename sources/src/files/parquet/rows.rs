@@ -7,12 +7,13 @@ use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchR
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 use reglaze_flow::{Context, Error, Result};
-use reglaze_rows::cast_exactly;
+use reglaze_rows::{cast_exactly, cast_rounding};
 
 use super::{Footer, damaged};
 use crate::files::hive;
 use crate::files::pieces::{Part, Span};
 use crate::files::read::Reader;
+use crate::text::asked_type;
 use crate::{CHUNK_BYTES, CHUNK_ROWS};
 
 /// Where a column of the settled schema comes from.
@@ -81,7 +82,9 @@ fn conform(reader: &Reader, origins: &[Origin], batch: &RecordBatch) -> Result<R
                 batch.column(*position).clone()
             }
             Origin::Column(position) => {
-                cast_exactly(field.name(), batch.column(*position), field.data_type(), reader.files.flow.time_zone)
+                let flow = &reader.files.flow;
+                let cast = if asked_type(&flow.columns, field.name()).is_some() { cast_rounding } else { cast_exactly };
+                cast(field.name(), batch.column(*position), field.data_type(), flow.time_zone)
                     .map_err(Error::bad_batch)?
             }
             Origin::Folder(value) => {

@@ -24,7 +24,9 @@ impl Unified {
                 plain_type(field.data_type()).filter(|_| asked.is_none()).unwrap_or_else(|| field.data_type().clone());
             let new = || (Field::new(name, own.clone(), true), file.to_owned());
             let (known, first) = unified.0.entry(fold(name).into_owned()).or_insert_with(new);
-            let Some(wide) = wider(known.data_type(), &own).or(asked) else {
+            // A wider type on the way to the asked one could change a value, or not hold it.
+            let asked = asked.filter(|_| *known.data_type() != own);
+            let Some(wide) = asked.or_else(|| wider(known.data_type(), &own)) else {
                 return Err(Error::bad_batch(format_args!(
                     "{file}: column {name:?} is {}, but {} in {first}; give it one type in `types`",
                     type_name(&own),

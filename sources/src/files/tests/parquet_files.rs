@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, DictionaryArray, Int32Array, Int64Array, RecordBatch, StringArray, TimestampNanosecondArray,
+    ArrayRef, DictionaryArray, Float64Array, Int32Array, Int64Array, RecordBatch, StringArray, TimestampNanosecondArray,
 };
 use arrow::datatypes::Int32Type;
 use parquet::arrow::ArrowWriter;
@@ -44,6 +44,17 @@ async fn columns_of_several_files_match_by_name_and_widen() {
     let inbox = inbox.with("c.parquet", texts);
     inbox.fails(&["c.parquet", "\"id\"", "a.parquet", "`types`"]).await;
     assert_eq!(inbox.setting("types = { id = 'string' }").load().await.rows(), ["x|1", "∅|1099511627776", "∅|two"]);
+}
+
+#[tokio::test]
+async fn types_is_applied_to_each_files_own_values() {
+    let fractions = parquet(vec![("id", Arc::new(Float64Array::from(vec![1.239])))], 10);
+    for (asked, expected) in
+        [("string", ["9007199254740993", "1.239"]), ("decimal(20,2)", ["9007199254740993.00", "1.24"])]
+    {
+        let inbox = Inbox::new("*").with("a", parquet(ids([Some((1 << 53) + 1)]), 10)).with("b", &fractions);
+        assert_eq!(inbox.setting(&format!("types = {{ id = '{asked}' }}")).load().await.rows(), expected);
+    }
 }
 
 #[tokio::test]

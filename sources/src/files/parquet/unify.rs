@@ -45,7 +45,7 @@ impl Unified {
 
 /// A type for the values of both. The cast to it is still checked value by value.
 fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
-    use DataType::{Decimal128, Float64, List, Null, Struct};
+    use DataType::{Decimal128, Float64, List, Map, Null, Struct};
     if a == b {
         return Some(a.clone());
     }
@@ -62,6 +62,11 @@ fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
         }
         _ if a.is_numeric() && b.is_numeric() => Float64,
         (List(a), List(b)) => List(Arc::new(Field::new("element", wider(a.data_type(), b.data_type())?, true))),
+        (Map(a, _), Map(b, _)) => {
+            let entries = Field::new("key_value", wider(a.data_type(), b.data_type())?, false);
+            // This makes the key required again.
+            plain_type(&Map(Arc::new(entries), false))?
+        }
         (Struct(a), Struct(b)) => {
             let mut fields: Vec<_> = a.iter().map(|field| field.as_ref().clone().with_nullable(true)).collect();
             for field in b {

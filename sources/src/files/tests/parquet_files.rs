@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, DictionaryArray, Float64Array, Int32Array, Int64Array, RecordBatch, StringArray, TimestampNanosecondArray,
+    ArrayRef, DictionaryArray, Float64Array, Int32Array, Int64Array, MapArray, RecordBatch, StringArray,
+    TimestampNanosecondArray,
 };
 use arrow::datatypes::Int32Type;
 use parquet::arrow::ArrowWriter;
@@ -44,6 +45,18 @@ async fn columns_of_several_files_match_by_name_and_widen() {
     let inbox = inbox.with("c.parquet", texts);
     inbox.fails(&["c.parquet", "\"id\"", "a.parquet", "`types`"]).await;
     assert_eq!(inbox.setting("types = { id = 'string' }").load().await.rows(), ["x|1", "∅|1099511627776", "∅|two"]);
+}
+
+#[tokio::test]
+async fn the_values_of_maps_widen() {
+    let map = |values: ArrayRef| {
+        let map = MapArray::new_from_strings(["k"].into_iter(), values.as_ref(), &[0, 1]).unwrap();
+        parquet(vec![("m", Arc::new(map))], 10)
+    };
+    let (narrow, wide) = (map(Arc::new(Int32Array::from(vec![1]))), map(Arc::new(Int64Array::from(vec![1 << 40]))));
+    let loaded = Inbox::new("*").with("a", narrow).with("b", wide).load().await;
+    assert_eq!(loaded.columns(), "m map<string,long>");
+    assert_eq!(loaded.rows(), ["{k: 1}", "{k: 1099511627776}"]);
 }
 
 #[tokio::test]

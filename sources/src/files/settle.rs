@@ -1,5 +1,6 @@
 //! Settles the columns of all files together, and sets aside the files that cannot be taken.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema};
@@ -7,7 +8,7 @@ use reglaze_flow::source::FileFormat;
 use reglaze_flow::{Error, OnBadBatch, OnSchemaChange, Result};
 use reglaze_rows::{Rules, evolve};
 
-use super::parquet::Unified;
+use super::parquet::{Footer, Unified};
 use super::view::{Body, File};
 use super::{Files, format, hive};
 use crate::Expected;
@@ -65,7 +66,9 @@ impl<'a> Settling<'a> {
         let more = self.remarks.len().saturating_sub(MAX_REMARKS);
         warnings.extend(self.remarks.drain(..).take(MAX_REMARKS));
         warnings.extend((more > 0).then(|| format!("{more} more warnings about files are not shown")));
-        Ok((self.parquet.with(&text, "the folders' names", &self.source.flow.columns)?.schema(), warnings))
+        let columns = &self.source.flow.columns;
+        let all = self.parquet.with(&text, &HashSet::new(), "the folders' names", columns)?;
+        Ok((all.schema(columns, self.expected), warnings))
     }
 
     /// The evidence of a text file and of any file's folders. It is large, so only one file's is held at a time.
@@ -110,14 +113,14 @@ impl<'a> Settling<'a> {
             require_keys(flow, has).map_err(|error| error.within(path))?;
             self.types(&fields, Some(number))?;
             if let Some(footer) = footer {
-                self.require_table_types(footer.schema()).map_err(|error| error.within(path))?;
+                self.require_table_types(footer).map_err(|error| error.within(path))?;
             }
         }
         if let Some(name) = flow.strategy.window_rule().and_then(|rule| rule.columns.iter().find(lacks)) {
             self.remarks.push(format!("{path}: it has no column {name:?}, so that cursor is NULL in its rows"));
         }
         if let Some(footer) = footer {
-            self.parquet = self.parquet.with(footer.schema(), path, &flow.columns)?;
+            self.parquet = self.parquet.with(footer.schema(), &footer.valueless(), path, &flow.columns)?;
         }
         self.text.merge(fields);
         self.first.get_or_insert((number, footer.is_some()));
@@ -125,9 +128,10 @@ impl<'a> Settling<'a> {
     }
 
     /// Refuses a Parquet file with a column that cannot become the table's, whatever its values.
-    fn require_table_types(&self, file: &Schema) -> Result<()> {
-        let columns = &self.source.flow.columns;
-        for field in file.fields().iter().filter(|field| asked_type(columns, field.name()).is_none()) {
+    fn require_table_types(&self, file: &Footer) -> Result<()> {
+        let (columns, valueless) = (&self.source.flow.columns, file.valueless());
+        let counts = |name: &str| asked_type(columns, name).is_none() && !valueless.contains(name);
+        for field in file.schema().fields().iter().filter(|field| counts(field.name())) {
             if let Some(expected) = (self.expected)(field.name()) {
                 let table = Arc::new(Schema::new(vec![Field::new(field.name(), expected, true)]));
                 let own = Schema::new(vec![field.clone()]);

@@ -83,6 +83,23 @@ impl Footer {
         (0..self.groups()).any(|group| self.rows(group) > 0)
     }
 
+    /// The columns that are known to hold nothing but NULL.
+    pub(in crate::files) fn valueless(&self) -> HashSet<&str> {
+        if !self.has_rows() {
+            return self.schema().fields().iter().map(|field| field.name().as_str()).collect();
+        }
+        let has_only_nulls = |group: usize, leaf: usize| {
+            let statistics = self.group(group).columns().get(leaf).and_then(ColumnChunkMetaData::statistics);
+            self.rows(group) == 0 || statistics.and_then(Statistics::null_count_opt) == Some(self.rows(group) as u64)
+        };
+        let leaves = self.0.parquet_schema().columns().iter().enumerate();
+        leaves
+            .filter(|(_, leaf)| leaf.path().parts().len() == 1 && leaf.max_rep_level() == 0)
+            .filter(|(at, _)| (0..self.groups()).all(|group| has_only_nulls(group, *at)))
+            .map(|(_, leaf)| leaf.name())
+            .collect()
+    }
+
     /// An estimate. A dictionary makes values far smaller in the file than in memory.
     pub(in crate::files) fn arrow_bytes(&self, group: usize) -> u64 {
         let count = |value: i64| u64::try_from(value).unwrap_or(0);

@@ -1,5 +1,6 @@
 //! One schema for several files, whose columns match by name.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
@@ -7,25 +8,57 @@ use indexmap::IndexMap;
 use reglaze_flow::{Columns, Error, Result};
 use reglaze_rows::{plain_type, type_name};
 
-use crate::text::{asked_type, fold};
+use crate::Expected;
+use crate::text::{asked_type, fold, is_computed};
 
-/// Each column by its folded name, with the first file that has it.
+/// Each column by its folded name.
 #[derive(Clone, Default)]
-pub(in crate::files) struct Unified(IndexMap<String, (Field, String)>);
+pub(in crate::files) struct Unified(IndexMap<String, Column>);
+
+#[derive(Clone)]
+struct Column {
+    /// Its type is `Null` until a file has values for it.
+    field: Field,
+    /// The first such file.
+    first: String,
+    /// The type in the first file that gives it one, with or without values.
+    declared: DataType,
+}
 
 impl Unified {
-    /// These columns and those of `file`.
-    pub(in crate::files) fn with(&self, schema: &Schema, file: &str, columns: &Columns) -> Result<Self> {
+    /// These columns and those of `file`. The types of its `valueless` ones give way to any other, since writers such
+    /// as pandas have to guess them.
+    pub(in crate::files) fn with(
+        &self,
+        schema: &Schema,
+        valueless: &HashSet<&str>,
+        file: &str,
+        columns: &Columns,
+    ) -> Result<Self> {
         let mut unified = self.clone();
         for field in schema.fields() {
             let (name, asked) = (field.name().trim(), asked_type(columns, field.name()));
             // What `types` is to round, such as nanoseconds, would fail an exact cast to the plain type.
             let own =
                 plain_type(field.data_type()).filter(|_| asked.is_none()).unwrap_or_else(|| field.data_type().clone());
-            let new = || (Field::new(name, own.clone(), true), file.to_owned());
-            let (known, first) = unified.0.entry(fold(name).into_owned()).or_insert_with(new);
+            let new = || Column {
+                field: Field::new(name, DataType::Null, true),
+                first: String::new(),
+                declared: DataType::Null,
+            };
+            let Column { field: known, first, declared } = unified.0.entry(fold(name).into_owned()).or_insert_with(new);
+            if *declared == DataType::Null {
+                declared.clone_from(&own);
+            }
+            if valueless.contains(field.name().as_str()) || *known.data_type() == own {
+                continue;
+            }
+            if *known.data_type() == DataType::Null {
+                known.set_data_type(own);
+                file.clone_into(first);
+                continue;
+            }
             // A wider type on the way to the asked one could change a value, or not hold it.
-            let asked = asked.filter(|_| *known.data_type() != own);
             let Some(wide) = asked.or_else(|| wider(known.data_type(), &own)) else {
                 return Err(Error::bad_batch(format_args!(
                     "{file}: column {name:?} is {}, but {} in {first}; give it one type in `types`",
@@ -38,8 +71,17 @@ impl Unified {
         Ok(unified)
     }
 
-    pub(in crate::files) fn schema(self) -> Schema {
-        Schema::new(self.0.into_values().map(|(field, _)| field).collect::<Vec<_>>())
+    /// A typed column that has values in no file gets the type in `types`, else the table's, else its own.
+    pub(in crate::files) fn schema(self, columns: &Columns, expected: Expected<'_>) -> Schema {
+        let settle = |Column { field, declared, .. }: Column| {
+            if *field.data_type() != DataType::Null || declared == DataType::Null {
+                return field;
+            }
+            let of_table = expected(field.name()).filter(|_| !is_computed(columns, field.name()));
+            let data_type = asked_type(columns, field.name()).or(of_table).unwrap_or(declared);
+            field.with_data_type(data_type)
+        };
+        Schema::new(self.0.into_values().map(settle).collect::<Vec<_>>())
     }
 }
 

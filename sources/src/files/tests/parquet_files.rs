@@ -4,7 +4,7 @@ use arrow::array::{
     ArrayRef, DictionaryArray, Float64Array, Int32Array, Int64Array, MapArray, RecordBatch, StringArray,
     TimestampNanosecondArray,
 };
-use arrow::datatypes::Int32Type;
+use arrow::datatypes::{DataType, Int32Type};
 use parquet::arrow::ArrowWriter;
 use parquet::data_type::{Int96, Int96Type};
 use parquet::file::properties::WriterProperties;
@@ -45,6 +45,18 @@ async fn columns_of_several_files_match_by_name_and_widen() {
     let inbox = inbox.with("c.parquet", texts);
     inbox.fails(&["c.parquet", "\"id\"", "a.parquet", "`types`"]).await;
     assert_eq!(inbox.setting("types = { id = 'string' }").load().await.rows(), ["x|1", "∅|1099511627776", "∅|two"]);
+}
+
+#[tokio::test]
+async fn the_type_of_a_column_without_values_gives_way() {
+    let doubles = |rows: usize| parquet(vec![("note", Arc::new(Float64Array::new_null(rows)))], 10);
+    let texts = parquet(vec![("note", Arc::new(StringArray::from(vec!["x"])))], 10);
+    let loaded = Inbox::new("*").with("a", doubles(1)).with("b", texts).with("c", doubles(0)).load().await;
+    assert_eq!(loaded.columns(), "note string");
+    assert_eq!(loaded.rows(), ["∅", "x"]);
+    let alone = Inbox::of("a", doubles(1));
+    assert_eq!(alone.load().await.columns(), "note double");
+    assert_eq!(alone.table_has("note", DataType::Date32).load().await.columns(), "note date");
 }
 
 #[tokio::test]

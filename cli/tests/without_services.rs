@@ -20,6 +20,10 @@ fn the_demo_leaves_a_project_that_the_other_commands_work_in() {
     let project = folder.path().join("reglaze-demo");
     let (_, items, _) = reglaze(&project, &["query", "--json", "SELECT item FROM carts ORDER BY item"]);
     assert_eq!(items, "{\"item\":\"beans\"}\n{\"item\":\"milk\"}\n{\"item\":\"tea\"}\n");
+    let floats =
+        "SELECT CAST('NaN' AS double) a, CAST('-inf' AS double) b, CAST(0.1 AS float) c, CAST(NULL AS double) d";
+    let (_, floats, _) = reglaze(&project, &["query", "--json", floats]);
+    assert_eq!(floats.trim(), r#"{"a":"NaN","b":"-Infinity","c":0.1,"d":null}"#);
     assert_eq!(reglaze(&project, &["verify"]).0, 0);
     assert_eq!(reglaze(&project, &["history", "deliveries", "--json"]).1.lines().count(), 2);
 }

@@ -1,8 +1,6 @@
 //! `query`.
 
 use arrow::array::RecordBatch;
-use arrow::json::WriterBuilder;
-use arrow::json::writer::LineDelimited;
 use arrow::util::display::FormatOptions;
 use arrow::util::pretty::pretty_format_batches_with_options;
 use futures::TryStreamExt;
@@ -10,7 +8,7 @@ use reglaze_flow::{Context, Result, Settings};
 
 use crate::Exit;
 use crate::arguments::Format;
-use crate::show::{self, say, try_say};
+use crate::show::{self, json_lines, say, try_say};
 
 /// A table has to be held whole to be aligned.
 const ROWS_IN_A_TABLE: usize = 10_000;
@@ -38,10 +36,4 @@ pub async fn query(settings: &Settings, sql: &str, format: Format) -> Result<Exi
             .or_permanent("printing rows")?);
     }
     Ok(Exit::Success)
-}
-
-fn json_lines(rows: &RecordBatch) -> Result<String> {
-    let mut writer = WriterBuilder::new().with_explicit_nulls(true).build::<_, LineDelimited>(Vec::new());
-    writer.write(rows).and_then(|()| writer.finish()).or_permanent("printing rows")?;
-    String::from_utf8(writer.into_inner()).or_permanent("printing rows")
 }

@@ -1,5 +1,6 @@
 //! What the commands print. Results go to standard output, and everything else to standard error.
 
+mod json_rows;
 mod outcome;
 mod plan;
 mod progress;
@@ -12,6 +13,7 @@ use chrono::{DateTime, Utc};
 use comfy_table::{CellAlignment, Table, presets};
 use reglaze_flow::{Context, Error, Result, scrub};
 
+pub use self::json_rows::json_lines;
 pub use self::outcome::{outcome, summary_table, window};
 pub use self::plan::plan;
 pub use self::progress::show_progress;

@@ -80,12 +80,12 @@ impl Shape {
     async fn type_bounds(session: &mut Session, flow: &Arc<Flow>, query: &Query) -> Result<Self> {
         let mut untried = vec![Some("text"), Some("int4"), Some("timestamp"), Some("timestamptz"), Some("date"), None];
         let mut tried = Vec::new();
+        let mut found = None;
         let mut outcome = Err(Error::permanent("no type suits {start} and {end}; cast them in the `query`"));
         while let Some(bound_type) = untried.pop() {
             if tried.contains(&bound_type) {
                 continue;
             }
-            tried.push(bound_type);
             let origin = Origin::Query(query.clone(), bound_type);
             match session.try_query(&format!("SAVEPOINT probe; {}", origin.probe()?)).await? {
                 Ok(answer) => {
@@ -96,12 +96,23 @@ impl Shape {
                     if wanted.is_none() || wanted == bound_type {
                         return Ok(shape);
                     }
+                    tried.push(bound_type);
                     untried = vec![wanted];
+                    // A uuid is in the order of its text, so its bounds may stay untyped.
+                    let cursor = condition::flow_cursor(flow, &shape.schema);
+                    found =
+                        wanted.filter(|_| cursor.is_some_and(|(column, _)| shape.columns[column].form != Form::Uuid));
                     outcome = Ok(shape);
                 }
                 // No such operator or function, more than one, types that do not match, or no such cast.
                 Err(error) if ["42883", "42725", "42804", "42846", "42P18"].contains(&error.code.as_str()) => {
                     session.query("ROLLBACK TO probe; RELEASE probe").await?;
+                    if let Some(cursor_type) = found {
+                        // Another type has another order, which would leave out rows of the window.
+                        return Err(session.explain(&error).within(format_args!(
+                            "{{start}} and {{end}} have the cursor's type, {cursor_type}, so the `query` needs a cast"
+                        )));
+                    }
                     if bound_type.is_none() {
                         outcome = Err(session.explain(&error));
                     }

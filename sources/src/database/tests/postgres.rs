@@ -219,6 +219,19 @@ async fn a_query_gets_bounds_of_its_cursors_type() {
 }
 
 #[tokio::test]
+async fn a_query_cannot_compare_its_bounds_as_another_type() {
+    let db = Scratch::new("CREATE TABLE $s.t AS SELECT 1 AS id, text '100' AS n").await;
+    let flow = "cursor_column = \"n\"\ntypes = { n = \"long\" }";
+    let selection = between(&["n"], Integer, "57", "");
+    let as_text = db.source(&query("SELECT * FROM $s.t WHERE n >= {start}"), flow);
+    assert_fails(as_text.check().await, Permanent, &["{start}", "int8", "text >= bigint"]);
+    let as_number = db.source(&query("SELECT * FROM $s.t WHERE n::int8 >= {start}"), flow);
+    assert_eq!(ids(&*as_number, &selection).await, [1]);
+    let sql = "SELECT * FROM (SELECT md5(n)::uuid AS u FROM $s.t) x WHERE u >= {start}";
+    db.source(&query(sql), "cursor_column = \"u\"").check().await.unwrap();
+}
+
+#[tokio::test]
 async fn failures_say_whether_they_may_pass() {
     let db = Scratch::new("").await;
     let late = "SELECT 1 / (20000 - i) FROM generate_series(1, 20000) i";

@@ -21,7 +21,7 @@ use super::arithmetic::checked;
 use super::external;
 use super::function::function;
 use crate::types::timestamp;
-use crate::{cast_rounding, plain_type};
+use crate::{cast_exactly, cast_rounding, plain_type};
 
 /// Functions whose arguments must have one type.
 const CHOOSERS: [&str; 5] = ["coalesce", "nvl", "greatest", "least", "make_array"];
@@ -64,6 +64,19 @@ impl Semantics {
         function("convert", &[1], to.clone(), body).call(vec![value])
     }
 
+    /// Reads the operands that are text as decimals, or fails. DataFusion would round them.
+    fn read_texts(self, expr: Expr, to: &DataType, schema: &DFSchema) -> Result<Transformed<Expr>> {
+        expr.map_children(|operand| {
+            if !matches!(operand.get_type(schema)?, DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View) {
+                return Ok(Transformed::no(operand));
+            }
+            let target = to.clone();
+            let body =
+                move |values: &[ArrayRef]| cast_exactly("value", &values[0], &target, self.zone).map_err(external);
+            Ok(Transformed::yes(function("convert_exactly", &[1], to.clone(), body).call(vec![operand])))
+        })
+    }
+
     /// Gives the operands of a comparison or a difference one type, where DataFusion would choose badly. A column keeps
     /// its own type when the rest are constants, so that the comparison still bounds it.
     fn align(self, comparison: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
@@ -88,7 +101,10 @@ impl Semantics {
         }
         // As decimals, large floats would overflow and small ones vanish.
         let Some(float) = types().find(|data_type| data_type.is_floating()) else {
-            return Ok(Transformed::no(comparison));
+            return match roomy_decimal(types()) {
+                Some(to) => self.read_texts(comparison, &to, schema),
+                None => Ok(Transformed::no(comparison)),
+            };
         };
         comparison.map_children(|operand| {
             let is_decimal = operand.get_type(schema)?.is_decimal();
@@ -114,6 +130,11 @@ impl Semantics {
             timestamp(false)
         } else if types.iter().any(DataType::is_floating) && types.iter().any(DataType::is_decimal) {
             DataType::Float64
+        } else if matches!(choice, Expr::ScalarFunction(_)) && types.iter().any(DataType::is_decimal) {
+            return match choice.get_type(schema)? {
+                to @ DataType::Decimal128(..) => self.read_texts(choice, &to, schema),
+                _ => Ok(Transformed::no(choice)),
+            };
         } else {
             return Ok(Transformed::no(choice));
         };
@@ -176,6 +197,16 @@ impl FunctionRewrite for Semantics {
             _ => Ok(Transformed::no(expr)),
         }
     }
+}
+
+/// A type that holds all the decimals among `types`, with up to 18 places if there is room. `None` if there are none.
+fn roomy_decimal<'a>(types: impl Iterator<Item = &'a DataType>) -> Option<DataType> {
+    let digits = types.filter_map(|data_type| match *data_type {
+        DataType::Decimal128(precision, scale) => Some((i16::from(precision) - i16::from(scale), scale)),
+        _ => None,
+    });
+    let (whole, places) = digits.reduce(|a, b| (a.0.max(b.0), a.1.max(b.1)))?;
+    Some(DataType::Decimal128(38, places.max((38 - whole).clamp(0, 18) as i8)))
 }
 
 /// A cast that the simplifier cannot see through. It would turn `CAST(price AS int) = 19` into `price = 19.00`.

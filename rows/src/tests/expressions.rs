@@ -144,6 +144,23 @@ fn a_choice_between_types_changes_no_value() {
 }
 
 #[test]
+fn text_is_not_rounded_to_match_a_decimal() {
+    assert_values(
+        Dialect::Flow,
+        &[
+            ("`Unit Price` = '19.994'", "false"),
+            ("`Unit Price` = '19.99'", "true"),
+            ("`Unit Price` < '19.994'", "true"),
+            ("`Unit Price` IN ('19.994', '1', '2', '3')", "false"),
+            ("`Unit Price` BETWEEN '19.991' AND '20'", "false"),
+            ("id || '.44' = 7.4", "false"),
+            ("greatest(`Unit Price`, '20.5')", "20.50"),
+        ],
+    );
+    assert_names(evaluate("greatest(`Unit Price`, '19.994')", Dialect::Flow), &["19.994"]);
+}
+
+#[test]
 fn rules_are_read_as_spark_reads_them() {
     assert_values(
         Dialect::Spark,

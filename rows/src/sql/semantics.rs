@@ -24,7 +24,7 @@ use crate::types::timestamp;
 use crate::{cast_exactly, cast_rounding, plain_type};
 
 /// Functions whose arguments must have one type.
-const CHOOSERS: [&str; 5] = ["coalesce", "nvl", "greatest", "least", "make_array"];
+const CHOOSERS: [&str; 6] = ["coalesce", "nvl", "nvl2", "greatest", "least", "make_array"];
 
 /// Plans SQL's types, and rewrites expressions before their types are coerced.
 #[derive(Debug, Clone, Copy)]
@@ -112,6 +112,23 @@ impl Semantics {
         })
     }
 
+    /// `CASE x WHEN a … WHEN b …` compares as `x IN (a, b)` does.
+    fn align_subject(self, mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+        if let Expr::Case(case) = &mut expr
+            && let Some(subject) = case.expr.as_deref().cloned()
+        {
+            let whens = case.when_then_expr.iter().map(|(when, _)| when.as_ref().clone()).collect();
+            if let Expr::InList(aligned) = self.align(subject.in_list(whens, false), schema)?.data {
+                case.expr = Some(aligned.expr);
+                for ((when, _), value) in case.when_then_expr.iter_mut().zip(aligned.list) {
+                    **when = value;
+                }
+                return Ok(Transformed::yes(expr));
+            }
+        }
+        Ok(Transformed::no(expr))
+    }
+
     /// Gives one type to the values that a CASE or a function chooses from. DataFusion would round a double to 15
     /// places to match a decimal, and take the zone off a timestamp to match a date.
     fn unify(self, mut choice: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
@@ -120,6 +137,8 @@ impl Semantics {
                 let branches = case.when_then_expr.iter_mut().map(|(_, then)| then).chain(case.else_expr.as_mut());
                 branches.map(|value| &mut **value).collect()
             }
+            // The first argument of `nvl2` is only tested.
+            Expr::ScalarFunction(call) if call.name() == "nvl2" => call.args.iter_mut().skip(1).collect(),
             Expr::ScalarFunction(call) => call.args.iter_mut().collect(),
             _ => Vec::new(),
         };
@@ -130,7 +149,9 @@ impl Semantics {
             timestamp(false)
         } else if types.iter().any(DataType::is_floating) && types.iter().any(DataType::is_decimal) {
             DataType::Float64
-        } else if matches!(choice, Expr::ScalarFunction(_)) && types.iter().any(DataType::is_decimal) {
+        } else if matches!(&choice, Expr::ScalarFunction(call) if call.name() != "nvl2")
+            && types.iter().any(DataType::is_decimal)
+        {
             return match choice.get_type(schema)? {
                 to @ DataType::Decimal128(..) => self.read_texts(choice, &to, schema),
                 _ => Ok(Transformed::no(choice)),
@@ -163,7 +184,7 @@ impl FunctionRewrite for Semantics {
             | Expr::InList(_) => self.align(expr, schema),
             Expr::ScalarFunction(call) if call.name() == "nullif" => self.align(expr, schema),
             Expr::ScalarFunction(call) if CHOOSERS.contains(&call.name()) => self.unify(expr, schema),
-            Expr::Case(_) => self.unify(expr, schema),
+            Expr::Case(_) => self.align_subject(expr, schema)?.transform_data(|case| self.unify(case, schema)),
             Expr::BinaryExpr(BinaryExpr { left, op: op @ (Plus | Minus | Multiply | Divide | Modulo), right }) => {
                 let types = [left.get_type(schema)?, right.get_type(schema)?];
                 if types.iter().all(|data_type| matches!(data_type, DataType::Date32 | DataType::Timestamp(..))) {

@@ -6,6 +6,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use reglaze_flow::{Cursor, Window};
 
+use super::semantics::KEPT_APART;
 use crate::cursor_at;
 
 /// Files outside these windows are never read, so whatever is not understood must bound nothing.
@@ -30,6 +31,7 @@ impl Ranges {
             Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
                 Self::compared(left, *op, right).or_else(|| Self::compared(right, op.swap()?, left))
             }
+            Expr::ScalarFunction(call) if call.name() == KEPT_APART => call.args.first().map(Self::of),
             Expr::InList(list) if !list.negated => {
                 let each =
                     list.list.iter().map(|item| Self::compared(&list.expr, Operator::Eq, item).unwrap_or_default());

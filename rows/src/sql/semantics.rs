@@ -26,6 +26,9 @@ use crate::{cast_exactly, cast_rounding, plain_type};
 /// Functions whose arguments must have one type.
 const CHOOSERS: [&str; 6] = ["coalesce", "nvl", "nvl2", "greatest", "least", "make_array"];
 
+/// The name of a function that gives the condition that it is given.
+pub(super) const KEPT_APART: &str = "kept_apart";
+
 /// Plans SQL's types, and rewrites expressions before their types are coerced.
 #[derive(Debug, Clone, Copy)]
 pub struct Semantics {
@@ -180,8 +183,10 @@ impl FunctionRewrite for Semantics {
                 op: Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom,
                 ..
             })
-            | Expr::Between(_)
-            | Expr::InList(_) => self.align(expr, schema),
+            | Expr::Between(_) => self.align(expr, schema),
+            // The simplifier makes this one a join.
+            Expr::InList(list) if matches!(list.list[..], [Expr::ScalarSubquery(_)]) => self.align(expr, schema),
+            Expr::InList(_) => Ok(Transformed::yes(kept_apart(self.align(expr, schema)?.data))),
             Expr::ScalarFunction(call) if call.name() == "nullif" => self.align(expr, schema),
             Expr::ScalarFunction(call) if CHOOSERS.contains(&call.name()) => self.unify(expr, schema),
             Expr::Case(_) => self.align_subject(expr, schema)?.transform_data(|case| self.unify(case, schema)),
@@ -228,6 +233,12 @@ fn roomy_decimal<'a>(types: impl Iterator<Item = &'a DataType>) -> Option<DataTy
     });
     let (whole, places) = digits.reduce(|a, b| (a.0.max(b.0), a.1.max(b.1)))?;
     Some(DataType::Decimal128(38, places.max((38 - whole).clamp(0, 18) as i8)))
+}
+
+/// An IN that the simplifier cannot merge with another. It would take the two lists for sets of constants with no
+/// NULL, and turn `a IN (1, 2) AND a NOT IN (1, b)` into `a = 2`.
+fn kept_apart(list: Expr) -> Expr {
+    function(KEPT_APART, &[1], DataType::Boolean, |values: &[ArrayRef]| Ok(values[0].clone())).call(vec![list])
 }
 
 /// A cast that the simplifier cannot see through. It would turn `CAST(price AS int) = 19` into `price = 19.00`.

@@ -165,6 +165,19 @@ fn text_is_not_rounded_to_match_a_decimal() {
 }
 
 #[test]
+fn two_lists_on_one_column_are_both_tested() {
+    assert_values(
+        Dialect::Flow,
+        &[
+            ("user IN ('Zoë', 'a') AND user NOT IN (user || '', 'b')", "false"),
+            ("big IN (big - 0, 1) AND big IN (9223372036854775807, 2)", "true"),
+            ("id IN (7, 1) AND id NOT IN (1, NULL)", "NULL"),
+            ("nullif(big, big) NOT IN (1, 2) OR nullif(big, big) NOT IN (3, 4)", "NULL"),
+        ],
+    );
+}
+
+#[test]
 fn rules_are_read_as_spark_reads_them() {
     assert_values(
         Dialect::Spark,

@@ -61,6 +61,7 @@ pub async fn query(settings: &Settings, sql: &str) -> Result<(SchemaRef, BoxStre
             .with_allow_dml(false)
             .with_allow_statements(false)
             .verify_plan(&plan)?;
+        let plan = Semantics::new(zone).unify_unions(plan)?;
         session.execute_logical_plan(plan).await?.execute_stream().await
     };
     let rows = rows.await.map_err(error_of)?;

@@ -134,6 +134,23 @@ async fn a_table_is_read_under_its_flows_name_and_in_its_zone() {
 }
 
 #[tokio::test]
+async fn a_union_changes_no_value() {
+    let project = Project::new();
+    project.load("orders").await;
+    let tiny = "SELECT CAST('1e-20' AS double)";
+    for (sql, due) in [
+        (format!("SELECT count(*) FROM (SELECT 0.0 AS v UNION ALL {tiny}) u WHERE v > 0.0"), "1"),
+        (format!("SELECT count(*) FROM (SELECT 0 AS v UNION {tiny} UNION SELECT 0.5) u"), "3"),
+        (
+            "SELECT day FROM orders WHERE id = 1 UNION ALL SELECT seen FROM orders WHERE id = 1 ORDER BY 1".to_owned(),
+            "2026-10-01T00:00:00+02:00 2026-10-02T01:30:00+02:00",
+        ),
+    ] {
+        assert_eq!(project.ask(&sql).await.as_deref(), Ok(due), "{sql}");
+    }
+}
+
+#[tokio::test]
 async fn a_sum_of_integers_is_right_or_fails() {
     let project = Project::new();
     project.load("orders").await;

@@ -12,6 +12,7 @@ mod parse;
 mod pattern;
 mod ranges;
 mod semantics;
+mod unions;
 
 pub use dates::date_functions;
 pub(crate) use expression::{Dialect, Expression};

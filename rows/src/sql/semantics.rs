@@ -61,7 +61,7 @@ impl Semantics {
         Field::new(column.name(), data_type, true)
     }
 
-    fn convert(self, value: Expr, to: &DataType) -> Expr {
+    pub(super) fn convert(self, value: Expr, to: &DataType) -> Expr {
         let target = to.clone();
         let body = move |values: &[ArrayRef]| cast_rounding("value", &values[0], &target, self.zone).map_err(external);
         function("convert", &[1], to.clone(), body).call(vec![value])
@@ -132,8 +132,21 @@ impl Semantics {
         Ok(Transformed::no(expr))
     }
 
-    /// Gives one type to the values that a CASE or a function chooses from. DataFusion would round a double to 15
-    /// places to match a decimal, and take the zone off a timestamp to match a date.
+    /// One type for a mix of values, where DataFusion would choose badly. It would round a double to 15 places to match
+    /// a decimal, and take the zone off a timestamp to match a date.
+    pub(super) fn common_type(self, types: &[DataType]) -> Option<DataType> {
+        if types.iter().any(|data_type| matches!(data_type, DataType::Timestamp(_, Some(_)))) {
+            Some(zoned(self.zone))
+        } else if types.iter().any(|data_type| matches!(data_type, DataType::Timestamp(_, None))) {
+            Some(timestamp(false))
+        } else if types.iter().any(DataType::is_floating) && types.iter().any(DataType::is_decimal) {
+            Some(DataType::Float64)
+        } else {
+            None
+        }
+    }
+
+    /// Gives one type to the values that a CASE or a function chooses from.
     fn unify(self, mut choice: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         let values: Vec<&mut Expr> = match &mut choice {
             Expr::Case(case) => {
@@ -146,12 +159,8 @@ impl Semantics {
             _ => Vec::new(),
         };
         let types = values.iter().map(|value| value.get_type(schema)).collect::<Result<Vec<_>>>()?;
-        let to = if types.iter().any(|data_type| matches!(data_type, DataType::Timestamp(_, Some(_)))) {
-            zoned(self.zone)
-        } else if types.iter().any(|data_type| matches!(data_type, DataType::Timestamp(_, None))) {
-            timestamp(false)
-        } else if types.iter().any(DataType::is_floating) && types.iter().any(DataType::is_decimal) {
-            DataType::Float64
+        let to = if let Some(to) = self.common_type(&types) {
+            to
         } else if matches!(&choice, Expr::ScalarFunction(call) if call.name() != "nvl2")
             && types.iter().any(DataType::is_decimal)
         {

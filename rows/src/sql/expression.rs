@@ -5,13 +5,13 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::datatypes::{DataType, Decimal128Type, Schema, SchemaRef};
 use chrono_tz::Tz;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Result as Planned};
+use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, cast};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use datafusion::sql::planner::{PlannerContext, SqlToRel};
@@ -20,6 +20,7 @@ use reglaze_flow::{Context, Error, Result};
 
 use super::catalog::Catalog;
 use super::parse::parse;
+use super::spark::as_in_spark;
 use super::{Ranges, Semantics, error_of};
 use crate::retype::assemble;
 use crate::{Moment, cast_exactly, find_column, plain_type, type_name};
@@ -131,7 +132,7 @@ fn plan(
     let schema = Arc::new(DFSchema::try_from(input.clone())?);
     let mut expr = SqlToRel::new(&catalog).sql_to_expr(tree, &schema, &mut PlannerContext::new())?;
     if dialect == Dialect::Spark {
-        expr = expr.transform_up(|expr| divide_as_spark(expr, &schema))?.data;
+        expr = expr.transform_up(|expr| as_in_spark(expr, &schema))?.data;
     }
     let expr = expr.transform_up(|expr| catalog.semantics.rewrite(expr, &schema, &catalog.options))?.data;
     let context = SimplifyContext::builder()
@@ -145,14 +146,4 @@ fn plan(
     let physical = create_physical_expr(&logical, &schema, &properties, &PhysicalPlanningContext::default())?;
     let data_type = physical.data_type(input)?;
     Ok((logical, physical, data_type))
-}
-
-/// In Spark, one integer divided by another is a double.
-fn divide_as_spark(expr: Expr, schema: &DFSchema) -> Planned<Transformed<Expr>> {
-    match &expr {
-        Expr::BinaryExpr(BinaryExpr { op: Operator::Divide, .. }) if expr.get_type(schema)?.is_integer() => {
-            expr.map_children(|operand| Ok(Transformed::yes(cast(operand, DataType::Float64))))
-        }
-        _ => Ok(Transformed::no(expr)),
-    }
 }

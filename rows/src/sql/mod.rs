@@ -12,6 +12,7 @@ mod parse;
 mod pattern;
 mod ranges;
 mod semantics;
+mod spark;
 mod unions;
 
 pub use dates::date_functions;

@@ -190,8 +190,24 @@ fn rules_are_read_as_spark_reads_them() {
             ("concat(user, id)", "Zoë7"),
             (r"user RLIKE '^\\w+$'", "true"),
             ("id <=> NULL", "false"),
+            ("substring(user, 0, 2)", "Zo"),
+            ("`Unit Price` / 100", "0.199900"),
         ],
     );
+    for sql in [
+        "CAST(seenat AS long)",
+        "CAST(id AS timestamp)",
+        "CAST(seenat AS string)",
+        "concat(user, x)",
+        "`Unit Price` / 3",
+        "log(id)",
+        "regexp_replace(user, 'o', 'a')",
+        "substring(user, -1)",
+        "extract(DOW FROM day)",
+        "make_array(1, 2)[1]",
+    ] {
+        assert_names(evaluate(sql, Dialect::Spark), &[sql, "as Spark computes it"]);
+    }
 }
 
 #[test]

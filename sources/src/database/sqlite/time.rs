@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeZone, Timelike, Utc};
 use chrono_tz::Tz;
+use reglaze_flow::Cursor;
 
 /// From 1973 to 9999. Smaller numbers are likelier to be something like 20261114, and greater ones milliseconds.
 const UNIX_SECONDS: Range<f64> = 1e8..253_402_300_800.0;
@@ -54,12 +55,18 @@ impl Time {
         Some(Self { written: instant.naive_utc(), offset: Some(Utc.fix()) })
     }
 
-    /// Without an offset it is in `zone`: the earlier of a time that comes twice, and `None` for one that is skipped.
+    /// Without an offset it is in `zone`, and one that the clocks repeat or skip has the offset from before the change.
+    /// An infinite time is the same in every zone.
     pub fn instant(self, zone: Tz) -> Option<DateTime<Utc>> {
-        match self.offset {
-            Some(offset) => offset.from_local_datetime(&self.written).single().map(|time| time.to_utc()),
-            None => zone.from_local_datetime(&self.written).earliest().map(|time| time.to_utc()),
-        }
+        let offset = match self.offset {
+            Some(offset) => offset,
+            None if Cursor::LocalTimestamp(self.written.and_utc().timestamp_micros()).is_infinite() => Utc.fix(),
+            None => match zone.offset_from_local_datetime(&self.written).earliest() {
+                Some(offset) => offset.fix(),
+                None => zone.offset_from_utc_datetime(&(self.written - chrono::TimeDelta::days(1))).fix(),
+            },
+        };
+        offset.from_local_datetime(&self.written).single().map(|time| time.to_utc())
     }
 
     pub fn wall_clock(self, zone: Tz) -> NaiveDateTime {

@@ -65,6 +65,19 @@ async fn a_value_of_another_type_fails_unless_types_asks_for_it() {
 }
 
 #[tokio::test]
+async fn every_time_without_an_offset_has_its_place_in_the_zone() {
+    let db = Scratch::new(
+        "CREATE TABLE t (id INTEGER, seen DATETIME); INSERT INTO t VALUES
+         (1, '2026-03-29 02:30:00'), (2, '2026-10-25 02:30:00'), (3, '9999-12-31 23:59:59.999999')",
+    );
+    let rows = db.all(&table("t"), "time_zone = \"Europe/Berlin\"").await.unwrap().rows();
+    assert_eq!(
+        rows,
+        [["1", "2026-03-29T01:30:00Z"], ["2", "2026-10-25T00:30:00Z"], ["3", "9999-12-31T23:59:59.999999Z"]]
+    );
+}
+
+#[tokio::test]
 async fn a_cursor_that_cannot_be_read_is_not_left_out_of_the_window() {
     let db = Scratch::new("CREATE TABLE t (n INTEGER, day DATE); INSERT INTO t VALUES ('five', '14/11/2026')");
     for selection in [between(&["n"], Integer, "0", "9"), between(&["day"], Date, "2026-11-01", "")] {

@@ -55,6 +55,12 @@ impl Time {
         Some(Self { written: instant.naive_utc(), offset: Some(Utc.fix()) })
     }
 
+    /// Half a microsecond later, so that cutting off the rest rounds it, but never into the year 10000.
+    pub fn rounded(self) -> Self {
+        let written = self.written + chrono::TimeDelta::nanoseconds(500);
+        if written.and_utc().timestamp_micros() > Cursor::LAST_MICROS { self } else { Self { written, ..self } }
+    }
+
     /// Without an offset it is in `zone`, and one that the clocks repeat or skip has the offset from before the change.
     /// An infinite time is the same in every zone.
     pub fn instant(self, zone: Tz) -> Option<DateTime<Utc>> {

@@ -95,15 +95,19 @@ impl Reader {
             _ if !self.asked => return None,
             (DataType::Utf8, _) => Cell::Text(printed(value)?),
             (DataType::Binary, Text(bytes)) => Cell::Bytes(bytes),
-            (DataType::Boolean, Text(bytes)) => match &*bytes.to_ascii_lowercase() {
-                b"true" | b"t" | b"1" => Cell::Integer(1),
-                b"false" | b"f" | b"0" => Cell::Integer(0),
+            (DataType::Boolean, Text(bytes)) => match &*bytes.trim_ascii().to_ascii_lowercase() {
+                b"true" | b"t" | b"yes" | b"y" | b"on" | b"1" => Cell::Integer(1),
+                b"false" | b"f" | b"no" | b"n" | b"off" | b"0" => Cell::Integer(0),
                 _ => return None,
             },
             (float, Integer(_) | Text(_)) if float.is_floating() => {
                 self.try_read(Real(printed(value)?.parse().ok()?))?
             }
-            (integer, Text(bytes)) if integer.is_integer() => self.try_read(Integer(text(bytes)?.parse().ok()?))?,
+            (integer, Text(bytes)) if integer.is_integer() => {
+                let text = text(bytes)?.trim();
+                let number = text.parse::<i64>().ok().or_else(|| parse_decimal(text, 38, 0, false)?.try_into().ok())?;
+                self.try_read(Integer(number))?
+            }
             _ => return None,
         })
     }
@@ -120,10 +124,10 @@ impl Reader {
             self.took_number_for_time.set(true);
         }
         Some(match self.data_type {
-            DataType::Timestamp(_, Some(_)) => time.instant(self.zone)?.timestamp_micros(),
-            DataType::Timestamp(_, None) => time.wall_clock(self.zone).and_utc().timestamp_micros(),
-            _ if time.written.time() == NaiveTime::MIN => time.written.date().to_epoch_days().into(),
+            DataType::Timestamp(_, Some(_)) => time.rounded().instant(self.zone)?.timestamp_micros(),
+            DataType::Timestamp(_, None) => time.rounded().wall_clock(self.zone).and_utc().timestamp_micros(),
             _ if self.asked => time.wall_clock(self.zone).date().to_epoch_days().into(),
+            _ if time.written.time() == NaiveTime::MIN => time.written.date().to_epoch_days().into(),
             _ => return None,
         })
     }

@@ -78,6 +78,22 @@ async fn every_time_without_an_offset_has_its_place_in_the_zone() {
 }
 
 #[tokio::test]
+async fn types_converts_text_as_for_other_sources() {
+    for (text, to, due) in [
+        ("2026-11-14T00:00:00Z", "date", "2026-11-13"),
+        ("2026-11-14 00:00:00", "date", "2026-11-14"),
+        ("2026-11-14T08:00:00.1234567Z", "timestamp", "2026-11-14T08:00:00.123457Z"),
+        ("9999-12-31 23:59:59.9999999", "timestamp", "9999-12-31T23:59:59.999999Z"),
+        ("No", "boolean", "false"),
+        (" 12.0", "long", "12"),
+    ] {
+        let db = Scratch::new(&format!("CREATE TABLE t (id INTEGER, v TEXT); INSERT INTO t VALUES (1, '{text}')"));
+        let flow = format!("time_zone = \"America/New_York\"\ntypes = {{ v = \"{to}\" }}");
+        assert_eq!(db.all(&table("t"), &flow).await.unwrap().rows(), [["1", due]], "{text}");
+    }
+}
+
+#[tokio::test]
 async fn a_cursor_that_cannot_be_read_is_not_left_out_of_the_window() {
     let db = Scratch::new("CREATE TABLE t (n INTEGER, day DATE); INSERT INTO t VALUES ('five', '14/11/2026')");
     for selection in [between(&["n"], Integer, "0", "9"), between(&["day"], Date, "2026-11-01", "")] {

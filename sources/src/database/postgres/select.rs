@@ -43,6 +43,8 @@ impl Origin {
             Ok(match (bound, bound_type) {
                 (Some(Cursor::Integer(n)), Some("int4")) if i32::try_from(*n).is_err() => n.to_string(),
                 (Some(Cursor::Integer(n)), Some("int8")) if i64::try_from(*n).is_err() => n.to_string(),
+                // This overrides the collation of the column that it is compared with.
+                (_, Some("text")) => format!("{text}::text COLLATE \"C\""),
                 (_, Some(bound_type)) => format!("{text}::{bound_type}"),
                 (_, None) => text,
             })

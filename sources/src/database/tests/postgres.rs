@@ -219,6 +219,17 @@ async fn a_query_gets_bounds_of_its_cursors_type() {
 }
 
 #[tokio::test]
+async fn a_query_compares_its_text_bounds_by_code_point() {
+    let db = Scratch::new(
+        r#"CREATE TABLE $s.t (id int, k text COLLATE "und-x-icu");
+           INSERT INTO $s.t VALUES (1, 'A'), (2, 'B'), (3, 'a')"#,
+    )
+    .await;
+    let source = db.source(&query("SELECT * FROM $s.t WHERE k >= {start}"), "cursor_column = \"k\"");
+    assert_eq!(ids(&*source, &between(&["k"], Text, "B", "")).await, [2, 3]);
+}
+
+#[tokio::test]
 async fn a_query_cannot_compare_its_bounds_as_another_type() {
     let db = Scratch::new("CREATE TABLE $s.t AS SELECT 1 AS id, text '100' AS n").await;
     let flow = "cursor_column = \"n\"\ntypes = { n = \"long\" }";

@@ -64,8 +64,14 @@ pub struct Checks {
 impl Transform {
     /// The name that a source column has after `rename` and `column_names`.
     pub fn final_name(&self, source_name: &str) -> String {
-        let renamed = self.rename.iter().find(|(from, _)| from == source_name);
-        self.column_names.apply(renamed.map_or(source_name, |(_, to)| to))
+        self.column_names.apply(self.renamed(source_name).unwrap_or(source_name))
+    }
+
+    /// What `rename` calls a source column: by its exact spelling, or else by one in another letter case.
+    pub fn renamed(&self, source_name: &str) -> Option<&str> {
+        let exact = self.rename.iter().find(|(from, _)| from == source_name);
+        let in_any_case = || self.rename.iter().find(|(from, _)| from.to_lowercase() == source_name.to_lowercase());
+        exact.or_else(in_any_case).map(|(_, to)| to.as_str())
     }
 }
 

@@ -107,7 +107,11 @@ pub(super) fn cursor_columns(strategy: &Strategy) -> &[String] {
 
 /// The table's column for one of the source's, if it has one.
 pub(super) fn in_table<'a>(flow: &Flow, table: &'a Schema, column: &str) -> Option<&'a Field> {
-    let index = find_column(table, &flow.columns.transform.final_name(column), "a column").ok()?;
+    let transform = &flow.columns.transform;
+    let find = |name: &str| find_column(table, &transform.column_names.apply(name), "a column").ok();
+    // The column of its own name is its own, unless `rename` moves it away or fills that one from another.
+    let is_own = |index: &usize| transform.rename.iter().all(|(from, to)| from != column && find(to) != Some(*index));
+    let index = find(column).filter(is_own).or_else(|| find(transform.renamed(column)?))?;
     Some(table.field(index))
 }
 

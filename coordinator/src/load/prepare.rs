@@ -151,7 +151,14 @@ impl Planner<'_> {
     fn shape(&self, transform: &Transform, snapshot: Option<&Snapshot>, outcome: &mut Outcome) -> Result<Shape> {
         let flow = self.flow;
         for cursor in cursor_columns(&flow.strategy) {
-            transform.follow(cursor, "cursor_column", false)?;
+            let name = transform.follow(cursor, "cursor_column", false)?;
+            // The window counts from the column that the settings alone lead to, and is open if there is none.
+            let by_settings = flow.columns.transform.final_name(cursor);
+            if flow.strategy.window_rule().is_some() && by_settings.to_lowercase() != name.to_lowercase() {
+                return Err(Error::permanent(format!(
+                    "cursor_column names {cursor:?}, which the transform makes {name:?} and not {by_settings:?}; spell it as the source does, or give it its name in the transform's rename"
+                )));
+            }
         }
         let old = snapshot.map(|snapshot| &snapshot.shape);
         let (kept, rules) = (old.filter(|_| !self.request.reload), old.map(Shape::rules).unwrap_or_default());

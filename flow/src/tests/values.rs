@@ -90,6 +90,7 @@ fn a_name_is_renamed_and_then_respelled() {
     let names =
         ["ShipDay", "Unit Price", "HTTPStatus", "orderID", "Größe", "line2Total"].map(|name| snake.final_name(name));
     assert_eq!(names, ["shipped_on", "unit_price", "http_status", "order_id", "größe", "line2_total"]);
+    assert_eq!(snake.final_name("SHIPDAY"), "shipped_on");
     assert_eq!(ColumnNames::Lower.apply("ShipDay (UTC)"), "shipday__utc_");
 }
 

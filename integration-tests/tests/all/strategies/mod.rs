@@ -135,3 +135,14 @@ fn unique_key_finds_old_copies_in_every_file() {
     assert_mirrors(&project, &database, "visits");
     assert_eq!(project.run("visits", &[])["status"], "unchanged");
 }
+
+#[test]
+fn a_dropped_column_is_not_read_as_the_one_that_takes_its_name() {
+    let flow = "write_strategy = 'append'\ntransform = { drop = ['n'], rename = { m = 'n' } }";
+    let mut project = Project::new(&(from_inbox("t") + flow));
+    for id in [1, 2] {
+        project.write(&format!("inbox/t/{id}.csv"), format!("id,n,m\n{id},text,5\n"));
+        project.run("t", &[]);
+    }
+    assert_eq!(project.table("t").rows(), ["1|5", "2|5"]);
+}

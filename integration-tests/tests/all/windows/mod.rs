@@ -111,3 +111,17 @@ fn plan_names_the_window_that_run_takes_and_leaves_no_trace() {
     assert_eq!(stored(&project), before);
     assert_eq!(project.run("visits", &[])["window"], planned["window"]);
 }
+
+#[test]
+fn the_window_counts_from_a_cursor_that_is_renamed_in_another_letter_case() {
+    let flow = from_inbox("t") + "write_strategy = 'delete_insert'\ncursor_column = 'shipday'\n";
+    let mut project = Project::new(&format!("{flow}transform = {{ column_names = 'snake' }}"));
+    project.write("inbox/t/rows.csv", "id,ShipDay\n1,2024-01-01\n2,2024-01-05\n");
+    project.fails("t", &[], &["ship_day", "spell it"]);
+
+    project.configure(&format!("{flow}transform = {{ rename = {{ ShipDay = 'day' }} }}"));
+    project.run("t", &[]);
+    project.write("inbox/t/rows.csv", "id,ShipDay\n3,2024-01-05\n");
+    assert_eq!(project.run("t", &[])["window"]["start"], "2024-01-05");
+    assert_eq!(project.table("t").rows(), ["1|2024-01-01", "3|2024-01-05"]);
+}

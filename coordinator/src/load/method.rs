@@ -7,7 +7,7 @@ use reglaze_plan::{Doom, Intake, Part};
 use reglaze_rows::{Predicate, StoredSchema, Transform, cursor_kind, find_column};
 use reglaze_sources::{Selection, Settled};
 
-use super::names::{Follower, cursor_columns, in_table, is_added};
+use super::names::{Follower, cursor_columns};
 use super::{Method, Names, Planner};
 
 impl Planner<'_> {
@@ -89,11 +89,12 @@ impl Planner<'_> {
     pub(super) fn selection(
         &self,
         source: &Schema,
+        transform: &Transform,
         shape: &Shape,
         names: &mut Names,
         window: Window,
     ) -> Result<Selection> {
-        let (flow, strategy) = (self.flow, &self.flow.strategy);
+        let strategy = &self.flow.strategy;
         let exact = |columns: &[String], role| -> Result<Vec<String>> {
             columns.iter().map(|column| Ok(source.field(find_column(source, column, role)?).name().clone())).collect()
         };
@@ -107,8 +108,10 @@ impl Planner<'_> {
         // Where the predicate bounds a column that comes straight from the source, the source can do the cutting.
         let ranges = self.predicate().map(|sql| Predicate::new(sql, shape.schema(), self.moment())).transpose()?;
         for (column, window) in ranges.iter().flat_map(Predicate::ranges).filter(|(_, window)| can_be_asked(window)) {
-            let comes_from = source.fields().iter().filter(|field| !is_added(flow, field.name())).find(|field| {
-                let stored = in_table(flow, shape.schema(), field.name()).filter(|stored| *stored.name() == column);
+            let comes_from = source.fields().iter().find(|field| {
+                let name = transform.follow(field.name(), "replace_where", false);
+                let index = name.and_then(|name| find_column(shape.schema(), &name, "replace_where")).ok();
+                let stored = index.map(|index| shape.schema().field(index)).filter(|stored| *stored.name() == column);
                 stored.is_some_and(|stored| cursor_kind(stored.data_type()) == cursor_kind(field.data_type()))
             });
             if let Some(field) = comes_from.filter(|_| names.layout.first().is_none_or(|layout| *layout == column)) {

@@ -86,8 +86,8 @@ impl Planner<'_> {
         let mut sizes = Sizes::new(self.settings.resources.file_size, table_bytes);
 
         let mut reading = None;
-        if let Some((retype, _)) = &stages {
-            let selection = self.selection(retype.schema(), &shape, &mut names, window)?;
+        if let Some((retype, transform)) = &stages {
+            let selection = self.selection(retype.schema(), transform, &shape, &mut names, window)?;
             let is_aligned = selection.whole_groups.is_empty() && selection.cursors.len() == 1;
             let cut = view.cut(&selection, sizes.for_source(flow)).await?;
             sizes = Sizes::new(self.settings.resources.file_size, table_bytes.max(cut.bytes));

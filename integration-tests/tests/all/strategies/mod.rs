@@ -146,3 +146,14 @@ fn a_dropped_column_is_not_read_as_the_one_that_takes_its_name() {
     }
     assert_eq!(project.table("t").rows(), ["1|5", "2|5"]);
 }
+
+#[test]
+fn replace_where_bounds_the_source_by_the_column_that_ends_with_the_name() {
+    for transform in ["drop = ['n'], rename = { m = 'n' }", "rename = { M = 'n', N = 'm' }"] {
+        let flow = format!("write_strategy = 'replace_where'\nreplace_where = 'n >= 5'\ntransform = {{ {transform} }}");
+        let mut project = Project::new(&(from_inbox("t") + &flow));
+        project.write("inbox/t/rows.csv", "id,n,m\n1,1,7\n2,9,8\n3,9,1\n");
+        project.run("t", &[]);
+        assert_eq!(project.table("t").select(&["id", "n"]), ["1|7", "2|8"], "{transform}");
+    }
+}

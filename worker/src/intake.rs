@@ -4,7 +4,7 @@ use arrow::array::{Array, AsArray, BooleanArray, RecordBatch, UInt64Array};
 use arrow::datatypes::DataType;
 use reglaze_flow::{Context, Error, Result, Window};
 use reglaze_plan::Intake;
-use reglaze_rows::{Conform, Predicate, Retype, Transform, in_window, show_row};
+use reglaze_rows::{Conform, Predicate, Retype, Transform, find_column, in_window, show_row};
 
 use crate::shop::Shop;
 use crate::sort::{Batched, filter, mask};
@@ -21,7 +21,7 @@ pub(crate) struct Pipeline {
     /// Judged before the table's rules, so that a row which is not taken breaks none.
     early_predicate: Option<Predicate>,
     conform: Conform,
-    /// One that names a column which only the table has.
+    /// One that names a column which only the table has, or which has another type there.
     late_predicate: Option<Predicate>,
     sequence: Option<String>,
     not_null: Vec<String>,
@@ -37,9 +37,15 @@ impl Pipeline {
         let cursors = cursors.iter().map(|name| retype.schema().index_of(name).or_permanent("finding the cursor"));
         let predicate =
             |schema| intake.predicate.as_ref().map(|sql| Predicate::new(sql, schema, shop.moment)).transpose();
+        // The rows that go are judged in the table's types, so those that come must be too.
+        let is_retyped = |column: &String| {
+            let [incoming, stored] = [transform.schema(), intake.shape.schema()]
+                .map(|schema| find_column(schema, column, "").ok().map(|index| schema.field(index).data_type()));
+            stored.is_some() && stored != incoming
+        };
         let (early_predicate, late_predicate) = match predicate(transform.schema()) {
-            Ok(early) => (early, None),
-            Err(_) => (None, predicate(intake.shape.schema())?),
+            Ok(early) if !early.iter().flat_map(Predicate::columns).any(|column| is_retyped(&column)) => (early, None),
+            _ => (None, predicate(intake.shape.schema())?),
         };
         Ok(Self {
             cursors: cursors.collect::<Result<_>>()?,

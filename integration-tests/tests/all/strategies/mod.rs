@@ -157,3 +157,14 @@ fn replace_where_bounds_the_source_by_the_column_that_ends_with_the_name() {
         assert_eq!(project.table("t").select(&["id", "n"]), ["1|7", "2|8"], "{transform}");
     }
 }
+
+#[test]
+fn replace_where_judges_the_rows_that_it_reads_in_the_tables_types() {
+    let database = Postgres::with("create table t as select 2::float8 as n");
+    let flow = "write_strategy = 'replace_where'\nreplace_where = 'n / 2 = 1'";
+    let mut project = Project::new(&(database.flow("t") + flow));
+    project.run("t", &[]);
+    database.execute("alter table t alter n type int; insert into t values (3)");
+    project.run("t", &[]);
+    assert_eq!(project.table("t").rows(), ["2.0"]);
+}

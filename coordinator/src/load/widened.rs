@@ -23,7 +23,8 @@ fn columns_at(shape: &Shape, cursor: Option<&Cursor>) -> Vec<String> {
     widened.filter(|widened| Some(&widened.cursor) == cursor).map(|widened| widened.columns).unwrap_or_default()
 }
 
-/// `shape`, with a note of the columns that it has gained over the snapshot's. `cursor` is the cursor's column.
+/// `shape`, with a note of the columns that it has gained over the snapshot's, or over a file that holds the greatest
+/// cursor. `cursor` is the cursor's column.
 pub(super) async fn note_new_columns(shape: Shape, table: &Table, snapshot: &Snapshot, cursor: &str) -> Result<Shape> {
     let (old, mut columns) = (snapshot.shape.schema(), Vec::new());
     for field in shape.schema().fields() {
@@ -31,12 +32,28 @@ pub(super) async fn note_new_columns(shape: Shape, table: &Table, snapshot: &Sna
             columns.push(field.name().clone());
         }
     }
-    if columns.is_empty() || old.index_of(cursor).is_err() {
+    // Another writer may have added a column, or an undo may have gone back to rows from before one.
+    let mut older: Vec<_> =
+        snapshot.files.iter().map(|file| (file, snapshot.shape.columns_added_since(file))).collect();
+    older.retain(|(_, added)| !added.is_empty());
+    if (columns.is_empty() && older.is_empty()) || old.index_of(cursor).is_err() {
         return Ok(shape);
     }
-    let Some(cursor) = greatest(table, snapshot, cursor).await? else { return Ok(shape) };
-    columns.extend(columns_at(&shape, Some(&cursor)));
-    Ok(shape.with_property(PROPERTY, &serde_json::json!(Widened { cursor, columns }).to_string()))
+    let Some(last) = greatest(table, snapshot, cursor).await? else { return Ok(shape) };
+    for (file, added) in older {
+        let bounds = snapshot.shape.bounds(file, cursor);
+        if !bounds.all_null && bounds.max.is_none_or(|max| max >= last) {
+            columns.extend(added);
+        }
+    }
+    let noted = columns_at(&shape, Some(&last));
+    if columns.iter().all(|column| noted.contains(column)) {
+        return Ok(shape);
+    }
+    columns.extend(noted);
+    columns.sort();
+    columns.dedup();
+    Ok(shape.with_property(PROPERTY, &serde_json::json!(Widened { cursor: last, columns }).to_string()))
 }
 
 /// The columns that some of the table's rows in the window are too old to have.

@@ -56,6 +56,13 @@ impl Shape {
         bounds.exact &= file.deletion_vector.is_none() && bounds.min.is_some() && bounds.max.is_some();
         bounds
     }
+
+    /// The columns that the table has gained since we wrote the file. None are known for another writer's.
+    pub fn columns_added_since(&self, file: &DataFile) -> Vec<String> {
+        let (Some(tags), fields) = (Tags::of(file), self.schema().fields()) else { return Vec::new() };
+        let added = fields.iter().enumerate().filter(|(index, _)| tags.predates(fields, *index));
+        added.map(|(_, field)| field.name().clone()).collect()
+    }
 }
 
 fn of_partition(field: &Field, text: Option<&str>, has_rows: bool) -> Bounds {

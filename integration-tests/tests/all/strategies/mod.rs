@@ -46,6 +46,23 @@ fn append_does_not_double_the_rows_at_the_greatest_cursor_when_the_source_gains_
 }
 
 #[test]
+fn append_does_not_double_the_rows_that_an_undo_goes_back_to() {
+    let database = Postgres::with("create table t as select 1 as n");
+    let mut project = Project::new(&(database.flow("t") + "write_strategy = 'append'\ncursor_column = 'n'"));
+    project.run("t", &[]);
+    database.execute("insert into t values (2)");
+    let second = project.run("t", &[]);
+    database.execute("alter table t add extra int default 7; insert into t values (3)");
+    let third = project.run("t", &[]);
+    for result in [third, second] {
+        project.reglaze(&["undo", request_id(&result), "--yes"]).ok();
+    }
+    project.run("t", &[]);
+    assert_eq!(project.table("t").rows(), ["1|NULL", "2|7", "3|7"]);
+    assert_eq!(project.run("t", &[])["status"], "unchanged");
+}
+
+#[test]
 fn overwrite_does_not_take_an_empty_or_shrunken_source_at_its_word() {
     let database = visits();
     let mut project = flow_of_visits(&database, "write_strategy = 'overwrite'\nmax_row_drop = 0.5");

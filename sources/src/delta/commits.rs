@@ -84,6 +84,7 @@ async fn whole_history(table: &Table, latest: u64) -> Result<Option<Vec<Added>>>
 async fn new_commits(table: &Table, latest: Snapshot, first: u64, policy: OnBadBatch) -> Result<(Contents, u64)> {
     let mut contents = Contents { shape: latest.shape, files: Vec::new(), progress: None, warnings: Vec::new() };
     let mut commits = commits(table, first..=latest.version);
+    let mut has_lost_rows = false;
     while let Some((version, commit)) = commits.try_next().await? {
         let commit = commit.ok_or_else(|| {
             Error::permanent(format!(
@@ -91,21 +92,16 @@ async fn new_commits(table: &Table, latest: Snapshot, first: u64, policy: OnBadB
                  its delta.logRetentionDuration"
             ))
         })?;
-        if !commit.data_change {
-            continue;
-        }
-        if commit.removes.is_empty() {
-            contents.files.extend(added(version, commit));
-            continue;
-        }
+        let removes_rows = commit.data_change && !commit.removes.is_empty();
         let problem = format!("version {version} ({}) removes rows", commit.operation);
-        if policy != OnBadBatch::Skip {
+        if removes_rows && policy != OnBadBatch::Skip {
             return Err(Error::bad_batch(format!(
                 "{problem}, which a stream cannot follow; set on_bad_batch = \"skip\" to pass over it, or {START_OVER}"
             )));
         }
-        // An overwrite may drop or retype columns, so the files before it have to be read with their own.
-        if commit.reshapes && !contents.files.is_empty() {
+        // Columns may be dropped or retyped once their rows are gone, so earlier files have to be read with their own.
+        has_lost_rows |= removes_rows;
+        if has_lost_rows && commit.reshapes && !contents.files.is_empty() {
             contents.shape = table.snapshot_at(version - 1).await?.shape;
             contents.shape.check_readable()?;
             contents
@@ -113,7 +109,11 @@ async fn new_commits(table: &Table, latest: Snapshot, first: u64, policy: OnBadB
                 .push(format!("version {version} redefines the source table; the next run goes on from it"));
             return Ok((contents, version - 1));
         }
-        contents.warnings.push(format!("skipped a commit of the source table: {problem}"));
+        if removes_rows {
+            contents.warnings.push(format!("skipped a commit of the source table: {problem}"));
+        } else if commit.data_change {
+            contents.files.extend(added(version, commit));
+        }
     }
     Ok((contents, latest.version))
 }

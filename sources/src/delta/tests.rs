@@ -139,6 +139,22 @@ async fn commits_before_a_skipped_overwrite_keep_their_own_columns() {
 }
 
 #[tokio::test]
+async fn commits_keep_their_own_columns_when_the_table_is_emptied_and_then_redefined() {
+    let mut raw = Raw::new();
+    let mut removes = raw.append(0..1).await;
+    let progress = raw.after(&None).await.progress;
+    removes.extend(raw.append(1..2).await);
+    raw.commit(Commit { removes, data_change: true, ..Commit::default() }).await;
+    raw.shape = raw.shape.with_schema(&rows("other", 0..0).schema()).unwrap();
+    raw.commit(Commit { shape: Some(raw.shape.clone()), ..Commit::default() }).await;
+    raw.append(9..10).await;
+
+    let before = drive::stream(&raw.flow, &progress, OnBadBatch::Skip).await.unwrap();
+    assert_eq!(before.rows, ["1"]);
+    assert_eq!(drive::stream(&raw.flow, &before.progress, OnBadBatch::Skip).await.unwrap().rows, ["9"]);
+}
+
+#[tokio::test]
 async fn a_table_made_anew_or_an_expired_log_is_refused_with_a_remedy() {
     let (mut raw, mut other) = (Raw::new(), Raw::new());
     raw.append(0..1).await;

@@ -69,6 +69,21 @@ impl Follower<'_> {
         })
     }
 
+    /// Refuses one of `columns` that is new to the `stored` table while another is lost, as after a renaming. The
+    /// table's rows are NULL in it, so they would not be found where they belong.
+    pub(super) fn check_not_renamed(&self, columns: &[String], stored: &Shape) -> Result<()> {
+        let Some(transform) = self.transform else { return Ok(()) };
+        let Some(new) = columns.iter().find(|column| stored.schema().index_of(column).is_err()) else { return Ok(()) };
+        let generated = stored.rules().generated;
+        let is_lost = |name: &&String| {
+            find_column(transform.schema(), name, "").is_err() && generated.iter().all(|(other, _)| other != *name)
+        };
+        let Some(lost) = stored.schema().fields().iter().map(|field| field.name()).find(is_lost) else { return Ok(()) };
+        Err(Error::permanent(format!(
+            "the flow finds rows by {new:?}, which the table lacks, and no longer gives {lost:?}; if the column was renamed, give it the table's name in the transform's rename, or rebuild the table with --reload"
+        )))
+    }
+
     /// The keys and the rule, with the table's names.
     pub(super) fn keyed(&self, keys: &[String], rule: &KeyRule) -> Result<(Vec<String>, KeyRule)> {
         let ordering = |column: &String, role| {

@@ -77,6 +77,14 @@ impl Planner<'_> {
         let mut names = follower.names()?;
         let window = outcome.resolved.as_ref().map_or(Window::EVERYTHING, |resolved| resolved.window.clone());
         let mut method = self.method(&follower, &names, &window, outcome.has_no_anchor, table, part).await?;
+        if let Some(table) = table.filter(|table| !table.files.is_empty()) {
+            let found_by = match &method {
+                Method::Keyed(keys, _) => keys.clone(),
+                _ if flow.strategy.window_rule().is_some() => [&names.cursors[..], &names.unique_key[..]].concat(),
+                _ => Vec::new(),
+            };
+            follower.check_not_renamed(&found_by, &table.shape)?;
+        }
         if let (Method::AddMissing(_, compared), Some(table)) = (&mut method, table) {
             shape = note_new_columns(shape, &self.target.table, table, &names.cursors[0]).await?;
             let new = new_columns(&shape, &window);

@@ -185,3 +185,17 @@ fn replace_where_judges_the_rows_that_it_reads_in_the_tables_types() {
     project.run("t", &[]);
     assert_eq!(project.table("t").rows(), ["2.0"]);
 }
+
+#[test]
+fn a_cursor_or_key_that_changes_its_name_is_refused_until_a_reload() {
+    for strategy in ["'delete_insert'\ncursor_column = 'n'", "'merge'\nmerge_keys = ['n']"] {
+        let database = Postgres::with("create table t as select 1 as n, 'a' as note");
+        let flow = format!("{}write_strategy = {strategy}\n", database.flow("t"));
+        let mut project = Project::new(&flow);
+        project.run("t", &[]);
+        project.configure(&format!("{flow}transform = {{ rename = {{ n = 'number' }} }}"));
+        project.fails("t", &[], &["renamed", "--reload"]);
+        project.run("t", &["--reload", "--yes"]);
+        assert_eq!(project.table("t").rows(), ["1|a"]);
+    }
+}

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use reglaze_flow::{Error, Feed, Flow, KeyRule, Keyed, Result, Settings, Strategy, Window};
 use reglaze_lake::{DataFile, Shape, Snapshot};
 use reglaze_ledger::Ledger;
-use reglaze_plan::{Accepted, Outcome};
-use reglaze_rows::{Conform, Moment, Transform, evolve};
+use reglaze_plan::{Accepted, Doom, Outcome};
+use reglaze_rows::{Conform, Moment, Predicate, Transform, evolve};
 use reglaze_sources::{Opening, Source};
 
 use super::names::{Follower, cursor_columns};
@@ -80,6 +80,7 @@ impl Planner<'_> {
         if let Some(table) = table.filter(|table| !table.files.is_empty()) {
             let found_by = match &method {
                 Method::Keyed(keys, _) => keys.clone(),
+                Method::Replace(Doom::Predicate(sql)) => Predicate::new(sql, shape.schema(), self.moment())?.columns(),
                 _ if flow.strategy.window_rule().is_some() => [&names.cursors[..], &names.unique_key[..]].concat(),
                 _ => Vec::new(),
             };

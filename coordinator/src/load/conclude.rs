@@ -7,6 +7,7 @@ use reglaze_lake::{Commit, DataFile, Shape, Snapshot};
 use reglaze_plan::{Change, Counts, Decided, Decision, Footprint, NOTE_FORMAT, Note, Status, ambient};
 use reglaze_rows::Fingerprint;
 
+use super::method::would_only_delete;
 use super::window::last_run_id;
 use super::{Load, Progress};
 use crate::drive::{Attempt, watches_gaps};
@@ -43,6 +44,9 @@ impl Attempt<'_> {
                 )
             }));
             return Ok(self.end(Status::Skipped));
+        }
+        if let Some(column) = load.lost_to_predicate.as_ref().filter(|_| rows_read == 0 && change.rows_in_window > 0) {
+            return Err(would_only_delete(column));
         }
         if !self.request.allow_row_drop {
             check_row_drop(&flow.strategy, change.rows_in_window, rows_read)?;

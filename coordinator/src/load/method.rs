@@ -17,19 +17,17 @@ impl Planner<'_> {
     }
 
     /// A column that the source has lost is NULL, so a predicate that bounds it would take no row, and only delete.
-    pub(super) fn check_predicate(&self, transform: &Transform, shape: &Shape) -> Result<()> {
-        let Some(sql) = self.predicate() else { return Ok(()) };
-        let generated = shape.rules().generated;
-        for (column, _) in Predicate::new(sql, shape.schema(), self.moment())?.ranges() {
-            if find_column(transform.schema(), &column, "").is_err()
-                && generated.iter().all(|(name, _)| *name != column)
-            {
-                return Err(Error::permanent(format!(
-                    "the source lacks the column {column:?}, so replace_where would delete the table's rows and write none; bring the column back in the transform, or change the predicate"
-                )));
-            }
+    /// One that names it in another way may still take rows; that column is returned.
+    pub(super) fn check_predicate(&self, transform: &Transform, shape: &Shape) -> Result<Option<String>> {
+        let Some(sql) = self.predicate() else { return Ok(None) };
+        let (predicate, generated) = (Predicate::new(sql, shape.schema(), self.moment())?, shape.rules().generated);
+        let is_lost = |column: &String| {
+            find_column(transform.schema(), column, "").is_err() && generated.iter().all(|(name, _)| name != column)
+        };
+        match predicate.ranges().into_iter().map(|(column, _)| column).find(is_lost) {
+            Some(column) => Err(would_only_delete(&column)),
+            None => Ok(predicate.columns().into_iter().find(is_lost)),
         }
-        Ok(())
     }
 
     pub(super) async fn method(
@@ -154,6 +152,12 @@ impl Planner<'_> {
             key_sets: [&names.unique, &names.unique_key].into_iter().filter(|keys| !keys.is_empty()).cloned().collect(),
         }
     }
+}
+
+pub(super) fn would_only_delete(column: &str) -> Error {
+    Error::permanent(format!(
+        "the source lacks the column {column:?}, so replace_where would delete the table's rows and write none; bring the column back in the transform, or change the predicate"
+    ))
 }
 
 /// A predicate's range may be empty, or end just past a text in a NUL, which no database takes.

@@ -51,6 +51,8 @@ pub(crate) struct Load {
     workers: usize,
     /// Every file goes, whatever the method.
     reload: bool,
+    /// A column that `replace_where` names and the source lacks.
+    lost_to_predicate: Option<String>,
 }
 
 pub(crate) enum Method {

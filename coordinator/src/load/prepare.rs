@@ -72,6 +72,10 @@ impl Planner<'_> {
             return Ok(None);
         };
 
+        let lost_to_predicate = match &stages {
+            Some((_, transform)) => self.check_predicate(transform, &shape)?,
+            None => None,
+        };
         let follower =
             Follower { flow, transform: stages.as_ref().map(|(_, transform)| transform), table: shape.schema() };
         let mut names = follower.names()?;
@@ -125,6 +129,7 @@ impl Planner<'_> {
             sizes,
             workers: self.workers.max(1),
             reload,
+            lost_to_predicate,
         }))
     }
 
@@ -185,7 +190,6 @@ impl Planner<'_> {
         }
         // A rule of the table that cannot be evaluated is refused now, before the source is read.
         Conform::new(transform.schema(), shape.schema(), &shape.rules(), self.moment())?;
-        self.check_predicate(transform, &shape)?;
         Ok(shape)
     }
 }

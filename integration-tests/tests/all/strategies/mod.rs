@@ -112,6 +112,7 @@ fn replace_where_fails_if_the_source_has_lost_the_column_that_it_goes_by() {
     project.run("t", &[]);
     project.write("inbox/t/rows.csv", "id,area\n1,north\n");
     project.fails("t", &[], &["\"region\"", "replace_where"]);
+    project.fails("t", &["--where", "region <> 'south'"], &["\"region\"", "replace_where"]);
     project.fails("t", &["--where", "area = 'north'"], &["\"area\"", "renamed"]);
 }
 

@@ -17,7 +17,8 @@ pub(super) struct Private {
     folder: TempDir,
     /// PostgreSQL and PgBouncer do not run as root.
     is_root: bool,
-    children: Vec<Child>,
+    /// Each with the signal that ends it.
+    children: Vec<(Child, &'static str)>,
 }
 
 impl Private {
@@ -64,9 +65,11 @@ impl Private {
     pub fn start(&mut self, line: &str, port: u16) {
         let log = self.path().join(format!("{port}.log"));
         let child = self.command(line).stdout(Stdio::null()).stderr(fs::File::create(&log).unwrap()).spawn();
-        self.children.push(child.unwrap_or_else(|error| panic!("{line}: {error}; use scripts/test")));
+        // PostgreSQL takes its backends with it on QUIT, and not on KILL. Others may have inherited that QUIT is ignored.
+        let signal = if line.starts_with("postgres ") { "QUIT" } else { "KILL" };
+        self.children.push((child.unwrap_or_else(|error| panic!("{line}: {error}; use scripts/test")), signal));
         while TcpStream::connect(("127.0.0.1", port)).is_err() {
-            let ended = self.children.last_mut().unwrap().try_wait().unwrap();
+            let ended = self.children.last_mut().unwrap().0.try_wait().unwrap();
             assert!(ended.is_none(), "{line}: {}", fs::read_to_string(&log).unwrap());
             std::thread::sleep(Duration::from_millis(20));
         }
@@ -75,9 +78,8 @@ impl Private {
 
 impl Drop for Private {
     fn drop(&mut self) {
-        for child in self.children.iter_mut().rev() {
-            // PostgreSQL takes its backends with it on this signal, and not on SIGKILL.
-            let _ = Command::new("sh").args(["-c", &format!("kill -QUIT {}", child.id())]).status();
+        for (child, signal) in self.children.iter_mut().rev() {
+            let _ = Command::new("sh").args(["-c", &format!("kill -{signal} {}", child.id())]).status();
             let _ = child.wait();
         }
     }

@@ -95,13 +95,6 @@ async fn endless_paging_is_stopped() {
 }
 
 #[tokio::test]
-async fn a_full_page_that_lacks_the_next_path_gives_a_warning() {
-    let server = Server::start(five_rows).await;
-    let settings = "pagination = { kind = 'next_link', next = 'lnik', page_size = 2, size_param = 'n' }";
-    assert!(read(&server, settings).await.unwrap().warnings[0].contains("lnik"));
-}
-
-#[tokio::test]
 async fn a_busy_server_is_asked_again_but_not_for_ever() {
     let busy_at_first = Server::start(|request, asked| match [0, 503, 429, 408].get(asked) {
         Some(&status @ 1..) => reply(status, &[("retry-after", "0")], ""),

@@ -60,7 +60,7 @@ async fn broken_json_is_named_with_its_line() {
         ("{\"a\": 1}\n{\"a\": \"b\n{\"a\": 3}\n", &["line 2", "not closed"]),
         ("{\"a\": 1}\n{\"a\": 1, \"A\": 2}", &["line 2", "\"A\" twice"]),
         ("[\n1, 2]", &["line 2", "must be a JSON object"]),
-        ("<html>", &["line 1", "not valid JSON"]),
+        ("denied", &["line 1", "not valid JSON"]),
         (&deep, &["nested", "limit"]),
     ];
     for (text, naming) in cases {

@@ -1,7 +1,10 @@
 //! Finds the files that a glob matches, listing no more folders than it must.
 
+use std::collections::BTreeSet;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use globset::{GlobBuilder, GlobMatcher};
+use object_store::ListResult;
 use reglaze_flow::{Context, Error, Fault, Result};
 use reglaze_store::{Path, Store};
 
@@ -48,21 +51,44 @@ impl Glob {
 
     /// In order of time, then path.
     pub(super) async fn list(&self, store: &Store) -> Result<Vec<Object>> {
-        let listed = match &self.folders {
-            None => store.list(&self.prefix).await?,
-            Some(levels) => {
-                let mut folders = vec![self.prefix.clone()];
-                for level in levels {
-                    let below = list_each(store, folders).await?.into_iter().flat_map(|it| it.common_prefixes);
-                    let wanted = |name: &str| level.is_match(name) || level.glob().glob() == name;
-                    folders = below.filter(|folder| folder.filename().is_some_and(wanted)).collect();
-                }
-                list_each(store, folders).await?.into_iter().flat_map(|listed| listed.objects).collect()
-            }
-        };
-        let mut found: Vec<_> = listed.into_iter().map(Object::from).filter(|it| self.matches(&it.path)).collect();
+        let listed = self.candidates(store).await?;
+        let paths = listed.objects.iter().map(|object| &object.location).chain(&listed.common_prefixes);
+        let tables: BTreeSet<_> = paths.filter_map(table_of_log).collect();
+        let objects = listed.objects.into_iter().map(Object::from);
+        let mut found: Vec<_> = objects.filter(|it| self.matches(&it.path)).collect();
+        found.iter().try_for_each(|object| self.refuse_data_of(&tables, &object.path))?;
         found.sort_by(|a, b| (a.modified, &a.path).cmp(&(b.modified, &b.path)));
         Ok(found)
+    }
+
+    /// The files that may match, and the folders seen on the way to them.
+    async fn candidates(&self, store: &Store) -> Result<ListResult> {
+        let Some(levels) = &self.folders else {
+            return Ok(ListResult { objects: store.list(&self.prefix).await?, common_prefixes: Vec::new() });
+        };
+        let (mut folders, mut seen) = (vec![self.prefix.clone()], Vec::new());
+        for level in levels {
+            let below = list_each(store, folders).await?.common_prefixes;
+            let wanted = |name: &str| level.is_match(name) || level.glob().glob() == name;
+            folders = below.iter().filter(|folder| folder.filename().is_some_and(wanted)).cloned().collect();
+            seen.extend(below);
+        }
+        let mut listed = list_each(store, folders).await?;
+        listed.common_prefixes.extend(seen);
+        Ok(listed)
+    }
+
+    /// A Delta table's folder also holds the files that were replaced, and only its log tells them from the others.
+    fn refuse_data_of(&self, tables: &BTreeSet<String>, path: &str) -> Result<()> {
+        let is_data = path.ends_with(".parquet") && path != self.text;
+        let mut folders = path.match_indices('/').map(|(slash, _)| &path[..=slash]).chain([""]);
+        if is_data && folders.any(|folder| tables.contains(folder)) {
+            return Err(Error::permanent(format_args!(
+                "{path} belongs to a Delta table, whose folder also holds replaced and deleted rows; read it through \
+                 a connection of kind \"delta\", or change `path` to leave it out"
+            )));
+        }
+        Ok(())
     }
 
     fn matches(&self, path: &str) -> bool {
@@ -71,12 +97,25 @@ impl Glob {
     }
 }
 
-async fn list_each(store: &Store, folders: Vec<Path>) -> Result<Vec<object_store::ListResult>> {
+async fn list_each(store: &Store, folders: Vec<Path>) -> Result<ListResult> {
     let list = |folder: Path| async move {
         let listed = store.objects().list_with_delimiter(Some(&folder)).await;
         listed.map_err(|error| store.explain(format_args!("listing {folder}/"), error))
     };
-    stream::iter(folders).map(list).buffered(CONCURRENT_LISTINGS).try_collect().await
+    let each: Vec<ListResult> = stream::iter(folders).map(list).buffered(CONCURRENT_LISTINGS).try_collect().await?;
+    let mut all = ListResult { objects: Vec::new(), common_prefixes: Vec::new() };
+    for listed in each {
+        all.objects.extend(listed.objects);
+        all.common_prefixes.extend(listed.common_prefixes);
+    }
+    Ok(all)
+}
+
+/// The table's folder, with its closing `/`, if `path` is a Delta log or lies in one.
+fn table_of_log(path: &Path) -> Option<String> {
+    let (folder, rest) = path.as_ref().split_once("_delta_log")?;
+    let is_whole_name = (folder.is_empty() || folder.ends_with('/')) && (rest.is_empty() || rest.starts_with('/'));
+    is_whole_name.then(|| folder.to_owned())
 }
 
 /// Markers and work in progress, such as `_SUCCESS`, and what editors leave beside an open file.

@@ -35,6 +35,21 @@ async fn hadoops_folder_markers_are_not_files() {
 }
 
 #[tokio::test]
+async fn the_files_of_a_delta_table_are_not_read_past_its_log() {
+    let beside_a_table = |glob: &str| {
+        let files = ["t/a.parquet", "t/n=1/b.parquet", "t2/c.parquet"];
+        let inbox = Inbox::new(glob).with("t/_delta_log/00000000000000000000.json", "{}");
+        files.into_iter().fold(inbox, |inbox, name| inbox.with(name, parquet(ids([Some(1)]), 10)))
+    };
+    for glob in ["t/*.parquet", "t/*/*.parquet", "*/*.parquet", "**"] {
+        beside_a_table(glob).fails(&["t/", "Delta table", "\"delta\""]).await;
+    }
+    for glob in ["**/c.parquet", "t/a.parquet"] {
+        assert_eq!(beside_a_table(glob).load().await.rows(), ["1"], "{glob}");
+    }
+}
+
+#[tokio::test]
 async fn no_matching_file_is_an_error_that_names_the_glob() {
     Inbox::new("*.parquet").fails(&["*.parquet"]).await;
     Inbox::new("x/**/*.parquet").with("x/a.csv", "id\n1\n").fails(&["x/**/*.parquet"]).await;

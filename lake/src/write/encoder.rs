@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::concat_batches;
-use arrow::datatypes::{DataType, Float32Type, Float64Type, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, Float32Type, Float64Type, Schema, SchemaRef};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
+use parquet::file::properties::WriterPropertiesPtr;
 use parquet::file::statistics::Statistics;
 use parquet::file::writer::SerializedFileWriter;
 use reglaze_flow::{Context, Result};
@@ -26,12 +27,15 @@ const CHUNK_METADATA: usize = 600;
 const FILE_OVERHEAD: usize = 12 << 10;
 const ENCODING: &str = "encoding Parquet";
 
+/// A file, and for each of its fields what makes the writers of that field's leaves.
+type Started = (SerializedFileWriter<Vec<u8>>, Vec<ArrowRowGroupWriterFactory>);
+
 pub(super) struct Encoder {
     schema: SchemaRef,
     leaves: usize,
     budget: usize,
     /// Started once there are enough rows to choose encodings by.
-    file: Option<(SerializedFileWriter<Vec<u8>>, ArrowRowGroupWriterFactory)>,
+    file: Option<Started>,
     /// One for each leaf, while a row group is encoded as its rows come. Otherwise its rows are `held`.
     columns: Vec<ArrowColumnWriter>,
     held: Vec<RecordBatch>,
@@ -101,15 +105,15 @@ impl Encoder {
         Ok((self.take_bytes(), footer))
     }
 
-    fn file(&mut self) -> ParquetResult<&mut (SerializedFileWriter<Vec<u8>>, ArrowRowGroupWriterFactory)> {
+    fn file(&mut self) -> ParquetResult<&mut Started> {
         let started = match self.file.take() {
             Some(started) => started,
             None => {
                 let schema = ArrowSchemaConverter::new().convert(&self.schema)?;
-                let properties = encodings::properties(&self.sample()?, &schema)?;
-                let file = SerializedFileWriter::new(Vec::new(), schema.root_schema_ptr(), Arc::new(properties))?;
-                let factory = ArrowRowGroupWriterFactory::new(&file, self.schema.clone());
-                (file, factory)
+                let properties = Arc::new(encodings::properties(&self.sample()?, &schema)?);
+                let factories = self.schema.fields().iter().map(|field| factory(field, &properties));
+                let factories = factories.collect::<ParquetResult<_>>()?;
+                (SerializedFileWriter::new(Vec::new(), schema.root_schema_ptr(), properties)?, factories)
             }
         };
         Ok(self.file.insert(started))
@@ -130,16 +134,12 @@ impl Encoder {
         Ok(concat_batches(&self.schema, &pieces)?)
     }
 
-    fn start_columns(&mut self) -> ParquetResult<()> {
-        if self.columns.is_empty() {
-            let (file, factory) = self.file()?;
-            self.columns = factory.create_column_writers(file.flushed_row_groups().len())?;
-        }
-        Ok(())
-    }
-
     fn encode_held(&mut self) -> ParquetResult<()> {
-        self.start_columns()?;
+        if self.columns.is_empty() {
+            let (file, factories) = self.file()?;
+            let writers = factories.iter().map(|it| it.create_column_writers(file.flushed_row_groups().len()));
+            self.columns = writers.collect::<ParquetResult<Vec<_>>>()?.into_iter().flatten().collect();
+        }
         for rows in self.held.drain(..) {
             let mut writers = self.columns.iter_mut();
             for (field, values) in self.schema.fields().iter().zip(rows.columns()) {
@@ -153,35 +153,47 @@ impl Encoder {
     }
 
     fn write_row_group(&mut self) -> ParquetResult<()> {
-        self.start_columns()?;
-        let writers = std::mem::take(&mut self.columns);
+        let streamed = std::mem::take(&mut self.columns);
         let with_nan = std::mem::take(&mut self.with_nan);
         let (schema, held) = (self.schema.clone(), std::mem::take(&mut self.held));
         (self.held_bytes, self.group_rows) = (0, 0);
 
-        let (file, _) = self.file()?;
-        let expected = writers.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum();
+        let (file, factories) = self.file()?;
+        let expected = streamed.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum();
         file.inner_mut().reserve(expected);
-        let mut writers = writers.into_iter().enumerate();
+        let (mut streamed, mut leaf, number) = (streamed.into_iter(), 0, file.flushed_row_groups().len());
         let mut group = file.next_row_group()?;
-        for (index, field) in schema.fields().iter().enumerate() {
-            let mut writers: Vec<_> = writers.by_ref().take(leaf_count(field.data_type())).collect();
+        for (index, (field, factory)) in schema.fields().iter().zip(factories).enumerate() {
+            let mut writers: Vec<_> = streamed.by_ref().take(leaf_count(field.data_type())).collect();
+            if writers.is_empty() {
+                writers = factory.create_column_writers(number)?;
+            }
             for rows in &held {
-                for (leaf, (_, writer)) in compute_leaves(field, rows.column(index))?.iter().zip(&mut writers) {
-                    writer.write(leaf)?;
+                for (values, writer) in compute_leaves(field, rows.column(index))?.iter().zip(&mut writers) {
+                    writer.write(values)?;
                 }
             }
-            for (leaf, writer) in writers {
+            for writer in writers {
                 let mut chunk = writer.close()?;
                 if with_nan.contains(&leaf) {
                     forget_bounds(&mut chunk.close_mut().metadata)?;
                 }
                 chunk.append_to_row_group(&mut group)?;
+                leaf += 1;
             }
         }
         group.close()?;
         Ok(())
     }
+}
+
+/// A factory makes the writers of a whole file at once, and even an idle writer takes over 100 KiB. So each field has
+/// its own, of a file that holds only that field and is never written.
+fn factory(field: &FieldRef, properties: &WriterPropertiesPtr) -> ParquetResult<ArrowRowGroupWriterFactory> {
+    let schema = Arc::new(Schema::new([field.clone()]));
+    let root = ArrowSchemaConverter::new().convert(&schema)?.root_schema_ptr();
+    let file = SerializedFileWriter::new(std::io::sink(), root, properties.clone())?;
+    Ok(ArrowRowGroupWriterFactory::new(&file, schema))
 }
 
 /// `columns` start at the leaf number `leaf`. Lists and maps are passed over, since no reader skips by their bounds.

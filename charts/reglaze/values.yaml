@@ -47,7 +47,7 @@ securityContext:
 coordinator:
   # One takes the requests. A second stands by.
   replicas: 1
-  # The budget for rows. The pod's memory request and limit are 1.5 times this, plus 64 MiB.
+  # The budget for rows. The pod's memory request and limit are twice this, plus 64 MiB.
   memoryMiB: 256
   cpu: 250m
   # Merged over the computed requests and limits.

@@ -1,6 +1,6 @@
 {{- range $role := list "coordinator" "worker" }}
 {{- $own := get $.Values $role }}
-{{- $memory := printf "%dMi" (add (div (mul $own.memoryMiB 3) 2) 64) }}
+{{- $memory := printf "%dMi" (add (mul $own.memoryMiB 2) 64) }}
 {{- $resources := dict "requests" (dict "cpu" $own.cpu "memory" $memory) "limits" (dict "memory" $memory) }}
 ---
 apiVersion: apps/v1

@@ -73,7 +73,7 @@ pub struct TelemetryEntry {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ResourcesEntry {
-    /// The rows that one process holds, over all of its jobs. Default "192MiB".
+    /// The rows that one process holds, over all of its jobs. Default "160MiB".
     pub memory: Option<Parsed<Bytes>>,
     /// Where rows beyond `memory` go. Default: the system's temporary folder.
     pub spill_dir: Option<String>,

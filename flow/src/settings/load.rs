@@ -19,7 +19,7 @@ const DEFAULT_STATE_URL: &str = ".reglaze";
 const DEFAULT_STATE_RETAIN: Period = Period::days(30);
 const DEFAULT_TOPIC_PREFIX: &str = "reglaze";
 const DEFAULT_JOB_PARTITIONS: u32 = 48;
-const DEFAULT_MEMORY: u64 = 192 << 20;
+const DEFAULT_MEMORY: u64 = 160 << 20;
 const DEFAULT_FILE_SIZE: u64 = 32 << 20;
 /// Leaves room for our suffixes within Kafka's 249 characters.
 const MAX_TOPIC_PREFIX_BYTES: usize = 200;

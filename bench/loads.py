@@ -188,28 +188,40 @@ def shapes(bench: Bench) -> None:
     bench.sql("DROP TABLE shape")
 
 
-def spread_over_commits(log: Path) -> None:
-    """Rewrites a log of one commit as one commit for each of its files."""
-    lines = (log / f"{0:020}.json").read_text().splitlines()
-    adds = [line for line in lines if "add" in json.loads(line)]
-    head = [line for line in lines if "add" not in json.loads(line)]
+def earlier_days(first: int, last: int) -> str:
+    return f"SELECT i AS id, date '2026-01-01' - i AS day, md5(i::text) FROM generate_series({first}, {last}) i"
+
+
+def commit_each_day(bench: Bench, days: int, table: Path) -> None:
+    """Makes a table of one file and one commit a day. One load would choose fewer files, so it is joined from several."""
+    (table / "_delta_log").mkdir(parents=True)
+    head: list[str] = []
+    adds: list[str] = []
+    for first in range(1, days + 1, 500):
+        rows = earlier_days(first, min(first + 499, days))
+        bench.sql("DROP TABLE IF EXISTS days", f"CREATE TABLE days AS {rows}", "CREATE INDEX ON days (day)")
+        part = bench.windowed("part", "days", "day")
+        settings = (part / "reglaze.toml").read_text()
+        (part / "reglaze.toml").write_text(f'resources.file_size = "8B"\n{settings}slices = 2\n')
+        bench.once(bench.reglaze(part, "run"))
+        lines = (part / "t" / "_delta_log" / f"{0:020}.json").read_text().splitlines()
+        head = [line for line in lines if "add" not in json.loads(line)]
+        adds += [line for line in lines if "add" in json.loads(line)]
+        shutil.copytree(part / "t", table, ignore=shutil.ignore_patterns("_delta_log"), dirs_exist_ok=True)
+        shutil.rmtree(part)
     for version, add in enumerate(adds):
-        (log / f"{version:020}.json").write_text("\n".join([*(head if version == 0 else []), add]) + "\n")
+        lines = [*head, add] if version == 0 else [add]
+        (table / "_delta_log" / f"{version:020}.json").write_text("\n".join(lines) + "\n")
 
 
 def long_log(bench: Bench) -> None:
     """One day of 100,000 rows is replaced, in a table of 10 files and commits, and in one of 10,000."""
     day = ["--start-cursor", "2026-01-01", "--end-cursor", "2026-01-02"]
+    last = "SELECT i, date '2026-01-01', md5(i::text) FROM generate_series(1, 100000) i"
     for days in (10, 10_000):
-        earlier = f"SELECT i AS id, date '2026-01-01' - i AS day, md5(i::text) FROM generate_series(1, {days - 1}) i"
-        last = "SELECT i, date '2026-01-01', md5(i::text) FROM generate_series(1, 100000) i"
-        bench.sql("DROP TABLE IF EXISTS days", f"CREATE TABLE days AS {earlier}", "CREATE INDEX ON days (day)")
         home = bench.windowed(f"log{days}", "days", "day")
-        settings = (home / "reglaze.toml").read_text()
-        (home / "reglaze.toml").write_text(f'resources.file_size = "8B"\n{settings}slices = 2\n')
-        bench.once(bench.reglaze(home, "run"))
-        (home / "reglaze.toml").write_text(settings)
-        spread_over_commits(home / "t" / "_delta_log")
+        commit_each_day(bench, days, home / "t")
+        bench.sql("DROP TABLE days", f"CREATE TABLE days AS {earlier_days(1, days)}", "CREATE INDEX ON days (day)")
         bench.sql(f"INSERT INTO days {last}", "ANALYZE days")
         # Until a checkpoint is five commits old, as it is on average.
         for _ in range(6):

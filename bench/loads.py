@@ -143,7 +143,8 @@ def groups(bench: Bench) -> None:
     first = f"SELECT *, 1 AS version FROM '{bench.tpch('parquet')}'"
     changes = "REPLACE (CAST(l_quantity + 1 AS decimal(15,2)) AS l_quantity, 2 AS version)"
     second = f"SELECT * {changes} FROM ({first}) WHERE {ONE_IN_A_HUNDRED}"
-    [due] = duckdb.sql(LINEITEM_SUMS.format(f"({first} WHERE NOT {ONE_IN_A_HUNDRED} UNION ALL {second})")).fetchall()
+    final = f"({first} WHERE NOT {ONE_IN_A_HUNDRED} UNION ALL {second})"
+    [due] = duckdb.execute(LINEITEM_SUMS.format(final)).fetchall()
     strategy = 'write_strategy = "replace_using"\nreplace_using = ["l_orderkey"]\nsequence_by = "version"'
     vectors = ', table_properties = { "delta.enableDeletionVectors" = "true" }'
     tools = {"reglaze": "", "reglaze, deletion vectors": vectors} | (
